@@ -1,0 +1,295 @@
+"""The fused kernel: residual, cost and gradient in one pass over the data.
+
+The weights are `d` coefficients and then the intercept. A sweep over rows `start..stop`
+overwrites `sums` with d + 2 totals, none yet divided by the number of rows:
+
+    sums[:d]     slope * (x - centre)
+    sums[d]      slope
+    sums[d + 1]  twice the loss
+
+where `slope` is the derivative of a row's weighted loss by its residual. Each layout has the
+sweep that reads it fastest; all of them share `_loss`.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import prange
+
+from fastgd._kernels.jit import by_class, kernel, parallel_kernel, subroutine
+from fastgd._kernels.layouts import (
+    Columns,
+    NarrowColumns,
+    NarrowRows,
+    Problem,
+    Rows,
+    SparseRows,
+    Table,
+)
+from fastgd._kernels.memory import (
+    ONE,
+    SQUARE,
+    gather,
+    keep,
+    line,
+    load,
+    load_interleaved,
+    numbers,
+    prefetch,
+    scratch,
+    spread,
+    store,
+)
+from fastgd._kernels.shuffles import first_lane, join, spread_lanes, total, totals
+from fastgd._kernels.simd import LANES, Pack, clip, dot, fma, splat
+
+Run = Any  # a pointer to float64
+
+LOOKAHEAD = 32  # shuffled rows are requested this many positions early
+_CELLS_AHEAD = 256  # and consecutive cells this many
+_TILE_CELLS = 16384  # a tile of columns should stay in the L2 cache
+_TILE_ROWS_MIN, _TILE_ROWS_MAX = 256, 2048  # shorter runs waste memory bandwidth
+
+
+@parallel_kernel
+def sweep_blocks_in_parallel(
+    X: Table, problem: Problem, weights: np.ndarray, edges: np.ndarray, sums: np.ndarray
+) -> None:
+    """Sweep the rows between consecutive `edges`; the grand totals end up in `sums[0]`.
+
+    Blocks are fixed and are added in order, so the number of threads changes no bit.
+    """
+    for block in prange(len(edges) - 1):
+        _sweep_block(X, problem, weights, edges, sums, block)
+    _add_blocks(sums, len(edges) - 1)
+
+
+@kernel
+def sweep_blocks(
+    X: Table, problem: Problem, weights: np.ndarray, edges: np.ndarray, sums: np.ndarray
+) -> None:
+    """`sweep_blocks_in_parallel` on the calling thread."""
+    for block in range(len(edges) - 1):
+        _sweep_block(X, problem, weights, edges, sums, block)
+    _add_blocks(sums, len(edges) - 1)
+
+
+@kernel
+def sweep_each(
+    X: Table,
+    problem: Problem,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
+    losses: np.ndarray,
+) -> None:
+    """Twice the total loss at the weights in each of `rows`."""
+    for row in range(len(rows)):
+        for j in range(problem.d + 1):
+            weights[j] = rows[row, j]
+        sweep(X, problem, weights, 0, problem.n, sums)
+        losses[row] = sums[problem.d + 1]
+
+
+@subroutine
+def _sweep_block(
+    X: Table, problem: Problem, weights: np.ndarray, edges: np.ndarray, sums: np.ndarray, block: int
+) -> None:
+    sweep(X, problem, weights, edges[block], edges[np.int64(block) + 1], line(sums, block))
+
+
+@subroutine
+def _add_blocks(sums: np.ndarray, count: int) -> None:
+    first = line(sums, 0)
+    for block in range(1, count):
+        for j in range(0, sums.shape[1], LANES):
+            store(first, j, load(first, j, None) + load(line(sums, block), j, None))
+
+
+@subroutine
+def _loss(residual: Pack, weight: Pack, huber_delta: float | None, cost: Pack) -> Pack:
+    """The slope of the weighted loss, and `cost` with twice that loss added."""
+    clipped = clip(residual, huber_delta)
+    slope = clipped * weight
+    if huber_delta is None:
+        return slope, fma(slope, residual, cost)
+    return slope, fma(slope, residual + residual - clipped, cost)
+
+
+def _narrow_rows(X: NarrowRows, i: int, left: int) -> Pack:
+    return load_interleaved(X.cells, i, left, X.width.shape)
+
+
+def _narrow_columns(X: NarrowColumns, i: int, left: int) -> Pack:
+    return load(line(X, numbers(None, 0, 1, None, X.width.shape)), i, left)
+
+
+_load_narrow = by_class({NarrowRows: _narrow_rows, NarrowColumns: _narrow_columns})
+
+
+def _sweep_narrow(
+    X: Table, problem: Problem, weights: np.ndarray, start: int, stop: int, sums: Run
+) -> None:
+    """A vector of rows at a time, with every weight and sum in a register."""
+    y, sample_weight, centre, huber_delta, _, _, _ = problem
+    width = X.width.shape
+    coef, offset = spread(weights, 0, width), spread(centre, 0, width)
+    intercept = spread(weights, len(width), ONE)
+    gradient = splat(-0.0, width)  # adding -0.0 changes nothing, so the compiler can skip it
+    slopes = cost = splat(-0.0, ONE)
+    for i in range(start, stop, LANES):
+        left = stop - i
+        x = _load_narrow(X, i, left) - offset
+        residual = keep(dot(x, coef, intercept - load(y, i, left)), left)
+        slope, cost = _loss(residual, load(sample_weight, i, left), huber_delta, cost)
+        gradient = fma(x, slope, gradient)
+        slopes += slope
+    store(sums, 0, totals(join((gradient, slopes, cost))))
+
+
+@subroutine
+def _row_walk(order: np.ndarray | None, groups: int, size: int) -> tuple[int, int, int, int]:
+    """Rows between groups, rows between a group's members, and rows and cells to prefetch."""
+    if order is None:
+        return 1, groups, 0, _CELLS_AHEAD  # several distant streams read memory fastest
+    return size, 1, LOOKAHEAD, 0
+
+
+def _sweep_rows(
+    X: Rows, problem: Problem, weights: np.ndarray, start: int, stop: int, sums: Run
+) -> None:
+    """A few rows at a time: their residuals, then their gradient while they are in cache."""
+    y, sample_weight, centre, huber_delta, order, _, d = problem
+    group = X.group.shape
+    slopes = cost = splat(0.0, ONE)
+    for j in range(0, d + 2, LANES):
+        store(sums, j, slopes)
+    intercept = spread(weights, d, ONE)
+    groups = (stop - start + len(group) - 1) // len(group)
+    stride, gap, rows_ahead, cells_ahead = _row_walk(order, groups, len(group))
+    for number in range(groups):
+        i = start + number * stride
+        members = numbers(order, i, gap, stop - i, group)
+        count = len(group)
+        while i + (count - 1) * gap >= stop:
+            count -= 1
+        rows = line(X.cells, members)
+        coming = line(X.cells, numbers(order, i + rows_ahead, gap, stop - i, group))
+        products = splat(0.0, group)
+        for j in range(0, d, LANES):
+            prefetch(coming, j + cells_ahead)
+            x = load(rows, j, d - j) - load(centre, j, None)
+            products = fma(x, load(weights, j, None), products)
+        prefetch(coming, d - 1 + cells_ahead)
+        residual = keep(totals(products) + (intercept - gather(y, members)), count)
+        slope, cost = _loss(residual, gather(sample_weight, members), huber_delta, cost)
+        slopes += slope
+        factors = spread_lanes(slope, group)
+        for j in range(0, d, LANES):
+            x = load(rows, j, d - j) - load(centre, j, None)
+            store(sums, j, dot(x, factors, load(sums, j, None)))
+    sums[d] = total(slopes)
+    sums[d + 1] = total(cost)
+
+
+def _sweep_columns(
+    X: Columns, problem: Problem, weights: np.ndarray, start: int, stop: int, sums: Run
+) -> None:
+    """Tiles of rows. A residual needs every column, so the gradient runs one tile behind.
+
+    Doing both in one loop keeps memory streaming while the earlier tile is read from cache.
+    """
+    y, sample_weight, centre, huber_delta, _, _, d = problem
+    slopes = cost = splat(0.0, ONE)
+    for j in range(0, d + 2, LANES):
+        store(sums, j, slopes)
+    intercept = spread(weights, d, ONE)
+    residuals, earlier_slopes = scratch(_TILE_ROWS_MAX), scratch(_TILE_ROWS_MAX)
+    tile = min(max(_TILE_CELLS // d // 32 * 32, _TILE_ROWS_MIN), _TILE_ROWS_MAX)
+    earlier_height = 0
+    for top in range(start, stop + tile, tile):
+        height, earlier = min(tile, stop - top), top - tile
+        overlap = max(min(height, earlier_height), 0) // LANES * LANES
+        for i in range(0, height, LANES):
+            store(residuals, i, intercept - load(y, top + i, height - i))
+        for j in range(0, d, LANES):
+            columns = line(X, numbers(None, j, 1, d - j, SQUARE))
+            coef = spread_lanes(keep(load(weights, j, None), d - j), SQUARE)
+            offset = spread(centre, j, SQUARE)
+            products = splat(0.0, SQUARE)
+            after = j + LANES if j + LANES < d else 0
+            coming = line(X, numbers(None, after, 1, d - after, SQUARE))
+            coming_top = top if after else top + tile
+            for i in range(0, overlap, LANES):
+                prefetch(coming, coming_top + i)
+                prefetch(coming, coming_top - tile + i)
+                x = load(columns, top + i, None) - offset
+                store(residuals, i, dot(x, coef, load(residuals, i, None)))
+                x = load(columns, earlier + i, None) - offset
+                products = fma(x, load(earlier_slopes, i, None), products)
+            for i in range(overlap, height, LANES):
+                x = load(columns, top + i, height - i) - offset
+                store(residuals, i, dot(x, coef, load(residuals, i, None)))
+            for i in range(overlap, earlier_height, LANES):
+                x = load(columns, earlier + i, earlier_height - i) - offset
+                products = fma(x, load(earlier_slopes, i, None), products)
+            if earlier_height > 0:
+                store(sums, j, load(sums, j, None) + totals(products))
+        for i in range(0, height, LANES):
+            residual = keep(load(residuals, i, None), height - i)
+            weight = load(sample_weight, top + i, height - i)
+            slope, cost = _loss(residual, weight, huber_delta, cost)
+            slopes += slope
+            store(earlier_slopes, i, slope)
+        earlier_height = height
+    sums[d] = total(slopes)
+    sums[d + 1] = total(cost)
+
+
+@subroutine
+def add_sparse_rows(
+    X: SparseRows, problem: Problem, weights: np.ndarray, start: int, stop: int, sums: Run, b: float
+) -> None:
+    """Add to `sums`, with intercept `b` and no centre, touching only the stored columns."""
+    y, sample_weight, _, huber_delta, order, _, d = problem
+    slopes, cost = 0.0, splat(0.0, ONE)
+    for position in range(start, stop):
+        row = numbers(order, position, 1, None, ONE)
+        first, last = X.starts[row[0]], X.starts[row[0] + 1]
+        fitted = b
+        for entry in range(first, last):
+            fitted += X.values[entry] * weights[X.columns[entry]]
+        residual = splat(fitted, ONE) - gather(y, row)
+        slopes_of_row, cost = _loss(residual, gather(sample_weight, row), huber_delta, cost)
+        slope = first_lane(slopes_of_row)
+        slopes += slope
+        for entry in range(first, last):
+            sums[X.columns[entry]] += X.values[entry] * slope
+    sums[d] = slopes
+    sums[d + 1] = first_lane(cost)
+
+
+def _sweep_sparse(
+    X: SparseRows, problem: Problem, weights: np.ndarray, start: int, stop: int, sums: Run
+) -> None:
+    """Centring would fill the zeros, so the centre goes into the intercept instead."""
+    d = problem.d
+    zero = shift = splat(0.0, ONE)
+    for j in range(0, d + 2, LANES):
+        store(sums, j, zero)
+        shift = fma(zero - load(problem.centre, j, None), load(weights, j, None), shift)
+    add_sparse_rows(X, problem, weights, start, stop, sums, weights[d] + total(shift))
+    slopes = sums[d]
+    for j in range(0, d, LANES):
+        store(sums, j, fma(zero - load(problem.centre, j, None), slopes, load(sums, j, None)))
+
+
+sweep = by_class(
+    {
+        NarrowRows: _sweep_narrow,
+        NarrowColumns: _sweep_narrow,
+        Rows: _sweep_rows,
+        Columns: _sweep_columns,
+        SparseRows: _sweep_sparse,
+    }
+)

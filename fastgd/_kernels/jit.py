@@ -1,0 +1,73 @@
+"""Compile policy: how every kernel is built, cached and chosen by type."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import intrinsic, overload
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Numba checks only the caller's file for staleness, so cache names carry a digest of them all.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
+
+_OPTIONS: dict[str, Any] = {
+    "fastmath": False,  # vectors are explicit, so every build adds in the same order
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,  # kernels allocate nothing, so they need no reference counts
+}
+
+
+def _entry_point(function: Function, **options: Any) -> Function:
+    function.__qualname__ += f"_{_DIGEST}"
+    compiled = numba.njit(nogil=True, **(_OPTIONS | options))(function)
+    with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+def operation(define: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's `intrinsic`: `define` gets types, and returns a signature and a code generator."""
+    return cast(Callable[..., Any], intrinsic(prefer_literal=False)(define))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a serial function that Python calls: lazily, and cached on disk."""
+    return _entry_point(function)
+
+
+def shared_kernel(function: Function) -> Function:
+    """Compile a small function that Python calls and that other kernels build in."""
+    return _entry_point(function, forceinline=True)
+
+
+def parallel_kernel(function: Function) -> Function:
+    """Compile with `@njit(parallel=True)`.
+
+    Call the result from Python only: a cached caller of a cached parallel kernel can segfault.
+    """
+    return _entry_point(function, parallel=True, _nrt=True)
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a function that only kernels call, and build it into them."""
+    compiled = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return cast(Function, compiled)
+
+
+def by_class(implementations: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
+    """One compiled name for several functions, chosen by the class of the first argument."""
+
+    def dispatch(*arguments: Any) -> None:
+        raise TypeError("only compiled code can call this function")
+
+    @overload(dispatch, jit_options=_OPTIONS | {"forceinline": True}, strict=False)
+    def choose(*arguments: Any) -> Callable[..., Any]:
+        return implementations[arguments[0].instance_class]
+
+    return dispatch

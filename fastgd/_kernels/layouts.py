@@ -1,0 +1,65 @@
+"""The forms in which kernels receive data. Each combination of types is compiled once."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+def constant(number: int) -> np.ndarray:
+    """A compile-time constant: kernels read it as the length of `.shape`.
+
+    A tuple would do, but `prange` cannot take one inside a NamedTuple.
+    """
+    return np.empty((0,) * number)
+
+
+class Rows(NamedTuple):
+    """A table whose rows are contiguous: C order."""
+
+    cells: np.ndarray
+    group: np.ndarray  # constant(rows handled at once)
+
+
+class Columns(NamedTuple):
+    """A table whose columns are contiguous, wherever they lie: Fortran order and data frames."""
+
+    addresses: np.ndarray
+    sample: np.ndarray  # gives the cells' type
+
+
+class NarrowRows(NamedTuple):
+    """C order with the width fixed at compile time, so that all sums stay in registers."""
+
+    cells: np.ndarray  # flat
+    width: np.ndarray  # constant(d)
+
+
+class NarrowColumns(NamedTuple):
+    """`Columns` with the width fixed at compile time."""
+
+    addresses: np.ndarray
+    sample: np.ndarray
+    width: np.ndarray  # constant(d)
+
+
+class SparseRows(NamedTuple):
+    """A checked CSR matrix without duplicate entries."""
+
+    values: np.ndarray
+    columns: np.ndarray
+    starts: np.ndarray
+
+
+class Problem(NamedTuple):
+    """All that a gradient pass reads besides the table and the weights."""
+
+    y: np.ndarray
+    sample_weight: np.ndarray | None
+    centre: np.ndarray | None  # subtracted from each row before multiplying; padded
+    huber_delta: float | None
+    order: np.ndarray | None  # for mini-batches: which row stands at each position
+    n: int
+    d: int
+
+
+Table = Any  # one of the five layouts

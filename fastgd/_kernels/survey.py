@@ -1,0 +1,215 @@
+"""The survey: one pass that gives each column's moments, their products, and a fingerprint.
+
+The columns of a survey are the d features, then y. Deviations are taken from a `shift` near
+the column's mean before anything is multiplied, so that large offsets cost no digits.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import prange
+
+from fastgd._kernels.jit import kernel, parallel_kernel, subroutine
+from fastgd._kernels.layouts import Problem, Table
+from fastgd._kernels.memory import (
+    FOUR,
+    ONE,
+    TWO,
+    keep,
+    line,
+    load,
+    numbers,
+    prefetch,
+    scratch,
+    store,
+)
+from fastgd._kernels.scramble import hash_key
+from fastgd._kernels.shuffles import join, total, totals
+from fastgd._kernels.simd import (
+    LANES,
+    absolute,
+    fma,
+    fold_bits,
+    integer_fma,
+    outer,
+    root,
+    splat,
+)
+from fastgd._kernels.tiles import fill_tile
+
+MAX_TILE_ROWS = 512
+# Products are taken between two small sets of columns, with all their sums in registers.
+_LEFT, _RIGHT = FOUR, FOUR if LANES == 8 else TWO
+_PAIRS = _LEFT * len(_RIGHT)
+_PANEL = 96  # columns that stay in the L2 cache while the others go by
+
+
+class Tally(NamedTuple):
+    """Running totals, one set for each block of rows."""
+
+    moments: np.ndarray  # of each column: the deviation, its square and its size
+    weight: np.ndarray
+    digest: np.ndarray  # a vector of integers, stored as the bits of float64
+    products: np.ndarray  # the lower triangle in patches; no columns if not wanted
+
+
+def empty_tally(blocks: int, d: int, with_products: bool) -> Tally:
+    size = (d + len(_LEFT)) // len(_LEFT) * len(_LEFT)
+    return Tally(
+        np.zeros((blocks, 3 * (d + 1))),
+        np.zeros(blocks),
+        np.zeros((blocks, LANES)),
+        np.zeros((blocks, size * size if with_products else 0)),
+    )
+
+
+def read_tally(tally: Tally, d: int) -> tuple[float, np.ndarray, np.ndarray | None, int]:
+    """The weight, the three moments, the products if any, and the fingerprint."""
+    single = len(tally.weight) == 1
+    weight, moments, products = (
+        part[0] if single else part.sum(axis=0)
+        for part in (tally.weight, tally.moments, tally.products)
+    )
+    fingerprint = sum(tally.digest.view(np.uint64).ravel().tolist()) % 2**64
+    matrix = None
+    if len(products):
+        matrix = np.empty((d + 1, d + 1))
+        _unpack(products, matrix)
+    return float(weight), moments.reshape(-1, 3).T, matrix, fingerprint
+
+
+@kernel
+def _unpack(patches: np.ndarray, matrix: np.ndarray) -> None:
+    width = len(matrix)
+    size = width + -width % len(_LEFT)
+    for top in range(0, width, 16):  # in bands, so that the mirrored writes stay in cache
+        for b in range(min(top + 16, width)):
+            for a in range(max(top, b), min(top + 16, width)):
+                down, across = a % len(_LEFT), b % len(_RIGHT)
+                patch = (a - down) * size + (b - across) * len(_LEFT)
+                matrix[a, b] = matrix[b, a] = patches[patch + down * len(_RIGHT) + across]
+
+
+@parallel_kernel
+def survey_in_parallel(
+    X: Table,
+    problem: Problem,
+    shift: np.ndarray,
+    edges: np.ndarray,
+    shares: int,
+    tiles: np.ndarray,
+    tally: Tally,
+) -> None:
+    """Add the rows between consecutive `edges` to the tally. Each worker has a tile."""
+    for worker in prange(len(tiles)):
+        _work(X, problem, shift, edges, shares, tiles, tally, np.int64(worker))
+
+
+@kernel
+def survey(
+    X: Table,
+    problem: Problem,
+    shift: np.ndarray,
+    edges: np.ndarray,
+    shares: int,
+    tiles: np.ndarray,
+    tally: Tally,
+) -> None:
+    """`survey_in_parallel` on the calling thread."""
+    for worker in range(len(tiles)):
+        _work(X, problem, shift, edges, shares, tiles, tally, worker)
+
+
+@subroutine
+def _work(
+    X: Table,
+    problem: Problem,
+    shift: np.ndarray,
+    edges: np.ndarray,
+    shares: int,
+    tiles: np.ndarray,
+    tally: Tally,
+    worker: int,
+) -> None:
+    """Where blocks are few, `shares` workers split each one's products between them."""
+    tile = tiles[worker]
+    tile_rows = tile.shape[1] - LANES  # the spare vector keeps lines in different cache sets
+    for task in range(worker, (len(edges) - 1) * shares, len(tiles)):
+        block, share = task // shares, task % shares
+        for top in range(edges[block], edges[block + 1], tile_rows):
+            height = min(tile_rows, edges[block + 1] - top)
+            fill_tile(X, problem.d, top, height, tile)
+            _tally_tile(problem, shift, top, height, tile, tally, block, share == 0)
+            if tally.products.shape[1]:
+                _multiply(tile, problem.d + 1, height, tally.products, block, share, shares)
+
+
+@subroutine
+def _tally_tile(
+    problem: Problem,
+    shift: np.ndarray,
+    top: int,
+    height: int,
+    tile: np.ndarray,
+    tally: Tally,
+    block: int,
+    counted: bool,
+) -> None:
+    """Tally a tile's columns, and leave deviations times the root of the weight in it."""
+    y, sample_weight, _, _, _, _, d = problem
+    keys, roots = scratch(MAX_TILE_ROWS), scratch(MAX_TILE_ROWS)
+    for i in range(height + -height % LANES):
+        keys[i] = hash_key(top + i) if i < height else 0.0
+    zero = weight = marks = splat(0.0, ONE)
+    for i in range(0, height, LANES):
+        weights = keep(splat(1.0, ONE), height - i) * load(sample_weight, top + i, height - i)
+        weight += weights
+        marks = integer_fma(fold_bits(weights), load(keys, i, None), marks)
+        store(roots, i, root(weights))  # a negative weight becomes NaN, and is caught as one
+        store(line(tile, d), i, load(y, top + i, height - i))
+    digest = marks
+    moments = line(tally.moments, block)
+    for j in range(d + 1):
+        column, near_mean = line(tile, j), shift[j]
+        deviations = squares = sizes = marks = zero
+        for i in range(0, height, LANES):
+            value, factor = load(column, i, None), load(roots, i, None)
+            marks = integer_fma(fold_bits(value), load(keys, i, None), marks)
+            deviation = (value - near_mean) * factor
+            store(column, i, deviation)
+            deviations = fma(deviation, factor, deviations)
+            squares = fma(deviation, deviation, squares)
+            sizes += absolute(deviation)
+        if counted:
+            digest = integer_fma(marks, hash_key(~j), digest)
+            moments[3 * j] += total(deviations)
+            moments[3 * j + 1] += total(squares)
+            moments[3 * j + 2] += total(sizes)
+    if counted:
+        tally.weight[block] += total(weight)
+        so_far = line(tally.digest, block)
+        store(so_far, 0, integer_fma(digest, hash_key(0), load(so_far, 0, None)))
+
+
+@subroutine
+def _multiply(
+    tile: np.ndarray, width: int, height: int, products: np.ndarray, block: int, share: int, of: int
+) -> None:
+    """Add the lower triangle of `tile @ tile.T`, patch by patch."""
+    size = width + -width % len(_LEFT)
+    sums = line(products, block)
+    for panel in range(0, size, _PANEL):
+        for a in range(panel, size, len(_LEFT)):
+            if a // len(_LEFT) % of != share:
+                continue
+            lefts = line(tile, numbers(None, a, 1, None, _LEFT))
+            for b in range(panel, min(panel + _PANEL, a + len(_LEFT)), len(_RIGHT)):
+                rights = line(tile, numbers(None, b, 1, None, _RIGHT))
+                at = a * size + b * len(_LEFT)
+                prefetch(sums, at)
+                prefetch(sums, at + len(_PAIRS) - 1)
+                patch = splat(0.0, _PAIRS)
+                for i in range(0, height, LANES):
+                    patch = outer(load(lefts, i, None), load(rights, i, None), patch)
+                so_far = join((load(sums, at, None), load(sums, at + LANES, None)))
+                store(sums, at, so_far + totals(patch))
