@@ -1,0 +1,80 @@
+"""`fastgd.curvature`."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from fastgd import _options
+from fastgd._engines import spectrum
+from fastgd._engines.choice import modes_seconds, step_seconds
+from fastgd._engines.landscape import Landscape
+from fastgd._inputs import as_data
+
+_ACCEPTED = ("loss", "l2", "fit_intercept", "standardize", "sample_weight", "n_threads")
+
+
+@dataclasses.dataclass(frozen=True)
+class Curvature:
+    """What the shape of the cost allows plain, full-batch descent.
+
+    `smallest` and `largest` are the extreme eigenvalues of the Hessian. Zero eigenvalues are
+    left out: along them the weights never move, and have no need to.
+    """
+
+    smallest: float
+    largest: float
+
+    @property
+    def max_learning_rate(self) -> float:
+        """Descent is stable below this rate: `2 / largest`."""
+        return 2 / self.largest
+
+    @property
+    def best_learning_rate(self) -> float:
+        """The rate at which the slowest direction shrinks fastest: `2 / (smallest + largest)`."""
+        return 2 / (self.smallest + self.largest)
+
+    @property
+    def condition_number(self) -> float:
+        """`largest / smallest`. The steps that descent needs grow in proportion to it."""
+        return self.largest / self.smallest
+
+    def iterations_to_converge(self, learning_rate: float, tol: float = 1e-10) -> float:
+        """The steps that shrink the error by the factor `tol` in every direction.
+
+        A whole number, or infinity for an unstable rate.
+        """
+        rate, tol = _options.positive("learning_rate", learning_rate), _options.positive("tol", tol)
+        slowest = spectrum.decay(rate * np.array([self.smallest, self.largest])).max()
+        return max(math.ceil(math.log(tol) / slowest), 0) if slowest < 0 else math.inf
+
+
+def curvature(X: Any, **options: Any) -> Curvature:
+    """The stable and the best learning rates for `X`, and how hard it is to descend on.
+
+    Takes the options of `fit` that shape the cost: `loss`, `l2`, `fit_intercept`,
+    `standardize` and `sample_weight`, and also `n_threads`. Where an exact answer would take
+    long (thousands of columns), `smallest` is an estimate from above.
+
+    Example:
+        >>> round(curvature([1, 2, 3, 4]).max_learning_rate, 4)
+        0.2395
+    """
+    given = _options.parse(options)
+    if unused := [name for name in options if name not in _ACCEPTED]:
+        raise ValueError(f"curvature takes only {', '.join(_ACCEPTED)}; not {unused[0]}")
+    settings = _options.Settings(optimizer="gd", **given)
+    data = as_data(X, None, options.get("sample_weight"), settings.n_threads)
+    is_exact = modes_seconds(data, settings) <= 3 + 300 * step_seconds(data)
+    data.summary(with_covariance=is_exact and data.n > data.d + 1)
+    landscape = Landscape(data, settings)
+    if is_exact:
+        modes = spectrum.modes(landscape)
+        values = [*modes.singular**2, *([modes.rest] if modes.rest else [])]
+    else:
+        values = list(spectrum.lanczos(landscape, 300, both_ends=True))
+    if not max(values, default=0):
+        raise ValueError("X is all zeros, so the cost is flat")
+    return Curvature(float(max(min(values), 1e-32 * max(values))), float(max(values)))

@@ -1,0 +1,1 @@
+"""The ways to run a descent, and the choice between them."""

@@ -1,0 +1,87 @@
+"""Which way the self-tuning descent goes, and how far."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgd._engines.preconditioners import inner
+from fastgd._inputs.summary import EPS
+
+Pair = tuple[np.ndarray, np.ndarray]  # a step, and the change of the gradient over it
+_MAX_TRIALS = 100
+
+
+class Point(NamedTuple):
+    weights: np.ndarray
+    cost: float
+    gradient: np.ndarray  # without the L1 penalty
+    size: float  # of the gradient, scaled and squared
+    is_swept: bool = True  # or else interpolated between two points that were
+
+
+Evaluate = Callable[[np.ndarray], Point]
+
+
+def quasi_newton(
+    gradient: np.ndarray, pairs: Sequence[Pair], precondition: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """The L-BFGS direction. With one pair and exact line searches it is conjugate gradients'."""
+    heading, terms = -gradient, []
+    for step, change in reversed(pairs):
+        curvature = inner(step, change)
+        share = inner(step, heading) / curvature
+        heading -= share * change
+        terms.append((step, change, curvature, share))
+    heading = precondition(heading)
+    if terms:
+        _, change, curvature, _ = terms[0]
+        heading *= curvature / (inner(change, precondition(change)) or curvature)
+    for step, change, curvature, share in reversed(terms):
+        heading += (share - inner(change, heading) / curvature) * step
+    return heading
+
+
+def exact_search(evaluate: Evaluate, point: Point, heading: np.ndarray) -> Point:
+    """The lowest point on the line, for a quadratic cost: one sweep fixes the parabola."""
+    slope = inner(point.gradient, heading)
+    if not slope < 0:
+        return point
+    trial = evaluate(point.weights + heading)
+    change = trial.gradient - point.gradient
+    if not (curvature := inner(change, heading)) > 0:
+        return point
+    length = -slope / curvature
+    if abs(length - 1) < 1e-3:
+        return trial
+    weights = point.weights + length * heading
+    cost = trial.cost - (length - 1) ** 2 * curvature / 2
+    if length > 8 or cost < 1e-3 * trial.cost:  # either would magnify rounding errors
+        return evaluate(weights)
+    return Point(weights, cost, point.gradient + length * change, np.nan, is_swept=False)
+
+
+def is_no_worse(trial: Point, point: Point) -> bool:
+    return trial.cost <= point.cost * (1 + 64 * EPS)
+
+
+def wolfe_search(evaluate: Evaluate, point: Point, heading: np.ndarray, length: float) -> Point:
+    """A point where a convex cost is lower and flatter. Slopes outlast costs in rounding."""
+    start = inner(point.gradient, heading)
+    low, low_slope, high, high_slope, best = 0.0, start, np.inf, 0.0, point
+    for _ in range(_MAX_TRIALS if start < 0 else 0):
+        trial = evaluate(point.weights + length * heading)
+        slope = inner(trial.gradient, heading)
+        if abs(slope) <= -0.8 * start and (slope <= 0 or is_no_worse(trial, point)):
+            return trial
+        if slope < 0:
+            low, low_slope, best = length, slope, trial
+        else:
+            high, high_slope = length, slope
+        if high == np.inf:
+            length *= 8
+        elif high - low < 1e-9 * high or (not low and high < 1e-30):
+            break
+        else:
+            length = low + (high - low) * min(max(low_slope / (low_slope - high_slope), 0.1), 0.9)
+    return best

@@ -1,0 +1,137 @@
+"""Textbook descent, step by step: on the data (`fused`) or on its reduction (`gram`)."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastgd._engines.choice import factor_seconds, step_seconds
+from fastgd._engines.plan import steps_per_epoch
+from fastgd._engines.preconditioners import exact_inverse, inner, newton_step
+from fastgd._engines.run import Run, burst_sizes
+from fastgd._inputs.local import Local
+from fastgd._kernels.gradient import LOOKAHEAD
+from fastgd._kernels.loop import NEEDS_SWEEP, Batches, descend
+from fastgd._kernels.memory import aligned_zeros
+from fastgd._kernels.rules import Adam, Momentum, Plain, Rule
+from fastgd._kernels.step import CONVERGED, RUNNING, STALLED, THRESHOLD
+
+_SCHEDULE_STEPS = 2**15  # rates asked for at once: they should stay in cache
+_SLACK = 1e6  # the true squared distance may exceed the scaled gradient's by this much
+
+
+class Experiment(Run):
+    """The user's optimizer at the user's rate."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.rule = self._rule()
+        settings = self.settings
+        self._epoch = steps_per_epoch(settings, self.landscape.data)
+        is_plain = isinstance(self.rule, Plain) and not settings.scheduled and self._epoch == 1
+        self.monitor = self.monitor._replace(may_stall=is_plain and settings.tol > 0)
+        self._swept_at = -1
+
+    def _rule(self) -> Rule:
+        name = self.settings.optimizer
+        memory = aligned_zeros({"gd": 0, "adam": 2}.get(name, 1), self.d + 2)
+        for row, earlier in zip(memory, self.start.memory, strict=False):
+            row[: self.d + 1] = earlier
+        if name in ("momentum", "nesterov"):
+            return Momentum(memory, self.settings.momentum, name == "nesterov")
+        return Adam(memory) if name == "adam" else Plain(memory)
+
+    def memory(self) -> tuple[np.ndarray, ...]:
+        return tuple(self.rule.memory[:, : self.d + 1].copy())
+
+    def _batches(self) -> tuple[Batches | None, Any]:
+        """The mini-batches, and their table again if steps may touch its stored columns alone."""
+        data, settings, size = self.landscape.data, self.settings, self.settings.batch_size
+        if size is None or self._epoch == 1:
+            return None, None
+        assert isinstance(data, Local)
+        order = np.zeros(data.n + 2 * LOOKAHEAD, np.uint32 if data.n < 2**32 else np.uint64)
+        centre = self.objective.centre if settings.standardize else None
+        table, centre = data.batch_table(size, centre)
+        problem = data.problem(centre, settings.huber_delta, order)
+        batches = Batches(table, problem, data.zeros(), size, settings.seed, np.array([-1]))
+        moves_all = settings.l2 or settings.l1 or settings.standardize or settings.step_tol
+        is_sparse = data.is_sparse and 16 * size * data.cells < data.n * data.d
+        return (
+            batches,
+            table if is_sparse and settings.optimizer == "gd" and not moves_all else None,
+        )
+
+    def _rates(self, until: int) -> np.ndarray:
+        schedule = self.settings.learning_rate
+        if not callable(schedule):
+            return np.array([schedule])
+        if until == self.step:
+            return np.zeros(1)
+        steps = np.arange(self.step, until)
+        try:
+            rates = np.array(schedule(steps), dtype=float, ndmin=1)
+        except (TypeError, ValueError) as error:
+            raise type(error)(
+                f"a learning_rate schedule must turn an array of steps into rates: {error}"
+            ) from error
+        if rates.shape not in (steps.shape, (1,)):
+            raise ValueError(
+                f"the learning_rate schedule gave shape {rates.shape} for {len(steps)} steps"
+            )
+        if not (rates.min() >= 0 and rates.max() < np.inf):
+            wrong = int(np.argmin((rates >= 0) & (rates < np.inf)))
+            raise ValueError(
+                f"the learning_rate schedule gave {rates[wrong]} at step {self.step + wrong}: "
+                "rates must be finite, and 0 or more"
+            )
+        return rates
+
+    def bursts(self) -> Iterator[int]:
+        sweeper, first_guess = self.sweeper, step_seconds(self.landscape.data) / self._epoch + 5e-8
+        rows = (sweeper.X, sweeper.problem) if sweeper.is_serial else (None, None)
+        fixed = *rows, *self._batches(), self.objective, self.rule
+        if self._epoch > 1:
+            first_guess = 4 * first_guess + 2e-9 * self.d
+        for size in burst_sizes(first_guess, _SCHEDULE_STEPS if self.settings.scheduled else 2**40):
+            first = self.step
+            until = min(first + size, self.monitor.max_iter)
+            rates, step = self._rates(until), first
+            while NEEDS_SWEEP == (
+                status := descend(
+                    *fixed,
+                    self.state,
+                    self.monitor,
+                    rates[min(step - first, len(rates) - 1) :],
+                    until,
+                    self._swept_at == step,
+                )
+            ):
+                sweeper(self.weights)
+                self._swept_at = step = self.step
+            yield (status := self.confirm(status))
+            if status != RUNNING:
+                return
+
+    def confirm(self, status: int) -> int:
+        """Along nearly dependent columns a gradient is small anywhere, so measure the distance.
+
+        A run that rounding has stalled may likewise turn out to be close enough.
+        """
+        if status not in (CONVERGED, STALLED) or self.settings.l1:
+            return status
+        landscape, width = self.landscape, self.d + 1
+        spent = self.step / self._epoch * step_seconds(landscape.data)
+        is_affordable = factor_seconds(landscape.data) < 1 + spent
+        if not is_affordable or (inverse := exact_inverse(landscape)) is None:
+            return status
+        gradient = self.state.gradient[:width]
+        gradient = gradient - gradient[-1] * self.objective.mean[:width]
+        distance = inner(gradient, newton_step(landscape, inverse, gradient))
+        if distance <= (allowed := _SLACK * landscape.threshold(self.settings)):
+            return CONVERGED
+        if status == STALLED:
+            return STALLED
+        scaled = gradient * self.objective.inverse_spread[:width]
+        self.monitor.levels[THRESHOLD] = inner(scaled, scaled) * allowed / distance / 4
+        return RUNNING

@@ -1,0 +1,143 @@
+"""Approximate inverses of the Hessian, for the self-tuning descent and the test of convergence."""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastgd._engines.choice import can_factor, factor_seconds, step_seconds
+from fastgd._engines.landscape import Landscape, shared
+from fastgd._inputs import Data
+from fastgd._inputs.factor import Factor, cholesky, hessian_product, pivoted_qr
+from fastgd._inputs.reduction import by_qr
+
+SHORTEST_UP_TO = 500  # dense data this short in n or d is always factored
+_CHEAP_PASSES = 25  # conjugate directions need about so many, even on easy data
+_MAX_CONDITION = 1e12  # beyond this, Cholesky is too poor even as a preconditioner
+_MAX_ROW_CONDITION = 1e9
+
+
+def inner(a: np.ndarray, b: np.ndarray) -> float:
+    """BLAS would start threads for long vectors, and they would fight the kernel's."""
+    return float(a.dot(b) if len(a) < 8192 else np.einsum("i,i", a, b))
+
+
+def factor_passes(data: Data) -> float:
+    return factor_seconds(data) / (step_seconds(data) + 3e-5)
+
+
+def factors_at_once(data: Data) -> bool:
+    """Whether to factor without first trying conjugate directions."""
+    if data.n <= SHORTEST_UP_TO and not data.is_sparse:
+        return can_factor(data)
+    return factor_passes(data) <= (_CHEAP_PASSES if data.n > data.d else 0)
+
+
+class RowSpace:
+    """For wide data, where the products of rows are the smaller matrix."""
+
+    def __init__(self, rows: np.ndarray, upper: Any, ridged: Any, condition: float) -> None:
+        self._rows, self._upper, self._ridged, self.condition = rows, upper, ridged, condition
+
+    def _through(self, vector: np.ndarray, *factors: np.ndarray) -> np.ndarray:
+        by_row = self._rows @ vector
+        for upper in factors:
+            by_row = lapack.dpotrs(upper, by_row)[0]
+        return by_row @ self._rows
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        return self._through(gradient, self._upper, self._ridged)
+
+    def shortest(self, coef: np.ndarray) -> np.ndarray:
+        rest = coef - self._through(coef, self._upper)
+        return coef - (rest - self._through(rest, self._upper))  # twice, for the lost digits
+
+
+def _row_space(rows: np.ndarray, ridge: float) -> RowSpace | None:
+    products = rows @ rows.T
+    upper, failed = lapack.dpotrf(products.T)
+    if failed:
+        return None
+    condition = 1 / max(lapack.dpocon(upper, np.abs(products).sum(axis=0).max())[0], 1e-300)
+    ridged = lapack.dpotrf(products + ridge * np.eye(len(rows)))[0] if ridge else upper
+    return RowSpace(rows, upper, ridged, condition) if condition < _MAX_ROW_CONDITION else None
+
+
+def products(landscape: Landscape) -> np.ndarray:
+    """The Hessian of half the mean squared residual, by the coefficients, once centred."""
+    summary, d = landscape.data.summary(with_covariance=True), landscape.data.d
+    assert summary.covariance is not None
+    if landscape.settings.fit_intercept:
+        return summary.covariance[:d, :d]
+    return summary.covariance[:d, :d] + summary.mean[:d, None] * summary.mean[:d]
+
+
+def _means(landscape: Landscape) -> np.ndarray:
+    centre, d = landscape.data.zeros(), landscape.data.d
+    centre[:d] = landscape.summary.mean[:d] * landscape.settings.fit_intercept
+    return centre
+
+
+@shared
+def exact_inverse(landscape: Landscape) -> Factor | RowSpace | None:
+    """Inverts `products` plus the ridge; None if that would not fit in memory."""
+    data, settings, d = landscape.data, landscape.settings, landscape.data.d
+    ridge = settings.l2 / settings.loss_factor
+    if not can_factor(data):
+        return None
+    if data.n > d:
+        hessian = products(landscape) + ridge * np.eye(d) if ridge else products(landscape)
+        if factor := cholesky(data, hessian, _means(landscape), _MAX_CONDITION):
+            return factor
+    rows = by_qr(data).rows[:, :d]
+    if not settings.fit_intercept:
+        rows = np.vstack([landscape.summary.mean[:d], rows])
+    if 0 < len(rows) <= d and data.n <= d and (space := _row_space(rows, ridge)):
+        return space
+    if ridge:
+        if d > 4 * SHORTEST_UP_TO and data.n <= d:
+            return None  # the answer is unique, and conjugate directions will find it sooner
+        rows = np.vstack([rows, ridge**0.5 * np.eye(d)])
+    return pivoted_qr(rows, landscape.summary)
+
+
+def newton_step(
+    landscape: Landscape, inverse: Factor | RowSpace, gradient: np.ndarray
+) -> np.ndarray:
+    """The inverse Hessian times a gradient whose intercept is measured at the means."""
+    step = gradient.copy()
+    step[:-1] = inverse.solve(gradient[:-1])
+    return step / 2 if landscape.settings.loss == "mse" else step
+
+
+def is_well_conditioned(landscape: Landscape, passes: int) -> bool:
+    """Whether scaled columns are far from dependent, shown within so many passes.
+
+    A small gradient proves little, for along nearly dependent columns it is small anywhere. So
+    conjugate gradients are set a problem whose answer is known: from a random point, find zero.
+    """
+    d, settings = landscape.data.d, landscape.settings
+    product = hessian_product(landscape.data, _means(landscape))
+    scale = landscape.objective.inverse_spread[: d + 1].copy()
+    scale[d] = 0
+
+    def hessian_times(vector: np.ndarray) -> np.ndarray:
+        coef = vector * scale
+        return scale * (settings.loss_factor * product(coef)[: d + 1] + settings.l2 * coef)
+
+    error = np.random.default_rng(0).standard_normal(d + 1) * (scale > 0)
+    start, goal = inner(error, error), 1e-5  # a hidden direction would keep about 1
+    heading = gradient = hessian_times(error)
+    size = inner(gradient, gradient)
+    for done in range(1, passes):
+        change = hessian_times(heading)
+        if not (curvature := inner(heading, change)) > 0:
+            return False
+        error, gradient = error - size / curvature * heading, gradient - size / curvature * change
+        if (left := inner(error, error)) < goal:
+            return True
+        if done >= 2 and left > start * (goal / start) ** (done / passes):
+            return False  # too slow to arrive in time
+        size, earlier = inner(gradient, gradient), size
+        heading = gradient + size / earlier * heading
+    return False

@@ -1,0 +1,80 @@
+"""`fastgd.fit`."""
+
+import warnings
+from typing import Any, Unpack
+
+from fastgd._driver import complete
+from fastgd._engines.diagnosis import divergence_message, warning_message
+from fastgd._job import Job
+from fastgd._options import Options
+from fastgd._progress import Progress
+from fastgd._result import Result
+from fastgd._status import ConvergenceWarning, DivergenceError, Status
+
+
+def fit(X: Any, y: Any, **options: Unpack[Options]) -> Result:
+    """Fit `y = intercept + X @ coef` by gradient descent.
+
+    With no `learning_rate` and no `optimizer`, the descent tunes itself and returns the best
+    weights, whatever the units of the columns. With either, it takes the textbook steps
+    `w <- w - learning_rate * gradient` on the data as given. The cost is
+
+        weighted mean of loss(residual) + l2 / 2 * sum(coef**2) + l1 * sum(abs(coef))
+
+    Args:
+        X: Rows by columns, or one column: an array, memory map, pandas or Polars object,
+            SciPy sparse matrix or Dask collection. It is never changed.
+        y: One number for each row.
+
+    Keyword Args:
+        learning_rate: A number, or a function from an array of steps (from 0) to their rates.
+            A named optimizer without one takes a stable rate from the data.
+        optimizer: "auto", "gd", "momentum", "nesterov" or "adam", as in `torch.optim`.
+        momentum: For "momentum" and "nesterov". Default 0.9.
+        max_iter: Most steps. Default 10,000, or ten epochs if that is more.
+        tol: Convergence test, relative to the spread of y. Default 1e-10; 0 turns it off.
+        step_tol: Stop after a step that moves every weight by less than this.
+        init: Starting weights, intercept first. Default zeros.
+        resume: A `Result` to carry on from, on the same data, up to step `max_iter`.
+        loss: "half_mse" (default), "mse" or "huber".
+        huber_delta: In the units of y. Default 1.345 robust deviations of the residuals.
+        l2, l1: Penalties on the coefficients. Default 0.
+        sample_weight: Weight 2 equals the row twice.
+        fit_intercept: Default True.
+        standardize: Descend on z-scored columns; weights stay in the data's units.
+        batch_size, seed: Mini-batches, reshuffled each epoch from `seed`.
+        history: "auto" (about 1,000 steps at most), N for every N-th, a sequence, or None.
+        validation: `(X_val, y_val)`, whose mean loss is recorded with the history.
+        engine: "auto", "fused", "gram" or "spectral". All give the same iterates.
+        n_threads: Most threads for this call. The result does not depend on it.
+        progress: Show a bar. By default only on a terminal, after two seconds.
+
+    Raises:
+        DivergenceError: The cost blew up. Its `result` holds the run so far.
+        KeyboardInterrupt: Its `result` can be resumed; it is None if no step had begun.
+
+    Warns:
+        ConvergenceWarning: `max_iter` ran out, or progress stalled, before `tol` was met.
+
+    Example:
+        >>> result = fit([1, 2, 3, 4], [3, 5, 7, 9])
+        >>> round(result.intercept, 9), result.coef.round(9).tolist()
+        (1.0, [2.0])
+    """
+    result = options.get("resume")
+    try:
+        job = Job(X, y, options)
+        with Progress(job.settings.progress, job.settings.max_iter or 0) as progress:
+            result = complete(job, progress)
+        landscape, settings, end = job.landscape, job.settings, result._checkpoint
+        if result.status == Status.INTERRUPTED:
+            raise KeyboardInterrupt
+        if result.status == Status.DIVERGED:
+            raise DivergenceError(divergence_message(landscape, settings, end), result)
+        if result.status in (Status.MAX_ITER, Status.STALLED) and settings.tol:
+            message = warning_message(landscape, settings, end, result.status)
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    except KeyboardInterrupt as interrupt:
+        interrupt.result = result  # type: ignore[attr-defined]
+        raise
+    return result

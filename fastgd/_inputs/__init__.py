@@ -1,0 +1,25 @@
+"""Arrays, frames, sparse matrices and Dask collections behind one small interface, `Data`."""
+
+from typing import Any
+
+from fastgd._inputs.convert import Labels, names_of
+from fastgd._inputs.data import Data
+from fastgd._inputs.in_memory import is_dask, local_data
+
+__all__ = ["Data", "as_data"]
+
+
+def as_data(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    n_threads: int | None = None,
+    arguments: tuple[str, str] = ("X", "y"),
+) -> Data:
+    """Check shapes and types without reading the data. `y=None` stands for zeros."""
+    labels = Labels(*arguments, names_of(X))
+    if is_dask(X) or is_dask(y) or is_dask(sample_weight):
+        from fastgd._inputs.chunked import Chunked
+
+        return Chunked(X, y, sample_weight, labels, n_threads)
+    return local_data(X, y, sample_weight, labels, n_threads)

@@ -1,0 +1,160 @@
+"""Dask arrays and data frames. Chunks are worked on where they lie; only summaries travel."""
+
+import functools
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgd._inputs.convert import CellError, Labels
+from fastgd._inputs.data import Data, Piece, Sweeper, T, merge_extended
+from fastgd._inputs.in_memory import check_length, local_data, refuse_empty
+from fastgd._inputs.local import Local
+from fastgd._inputs.reduction import reduce
+from fastgd._inputs.summary import (
+    Reduction,
+    Summary,
+    merge_reductions,
+    merge_summaries,
+    without_rounding_noise,
+)
+from fastgd._inputs.partitions import aligned_chunks, dask
+
+_FAN_IN = 8
+_TASK_SECONDS = 1e-3
+
+
+class _Surveyed(NamedTuple):
+    """The survey of some consecutive chunks. A bad cell travels as a value, to learn its row."""
+
+    n: int
+    cells: int = 0
+    is_sparse: bool = False
+    summary: Summary | None = None
+    reduction: Reduction | None = None
+    fingerprints: tuple[int, ...] = ()
+    fault: CellError | None = None
+
+
+def _survey_chunk(chunk: Local, with_reduction: bool) -> _Surveyed:
+    try:
+        summary = chunk.survey(with_reduction and chunk.n > chunk.d + 1)
+    except CellError as fault:
+        return _Surveyed(chunk.n, fault=fault)
+    chunk.adopt(summary)
+    reduction = reduce(chunk) if with_reduction and summary.weight else None
+    brief = summary._replace(covariance=None)
+    return _Surveyed(
+        chunk.n, chunk.cells, chunk.is_sparse, brief, reduction, (summary.fingerprint,)
+    )
+
+
+def _merge_surveys(a: _Surveyed, b: _Surveyed) -> _Surveyed:
+    if a.fault or b.fault:
+        return _Surveyed(a.n + b.n, fault=a.fault or (b.fault and b.fault.shifted(a.n)))
+    return _Surveyed(
+        a.n + b.n,
+        a.cells + b.cells,
+        a.is_sparse or b.is_sparse,
+        _merge_present(merge_summaries, a.summary, b.summary),
+        _merge_present(merge_reductions, a.reduction, b.reduction),
+        a.fingerprints + b.fingerprints,
+    )
+
+
+def _merge_present(merge: Callable[[T, T], T], *parts: T | None) -> T | None:
+    present = [part for part in parts if part is not None]
+    return functools.reduce(merge, present) if present else None
+
+
+def _on_chunk(function: Callable[[Local], T], labels: Labels, X: Any, y: Any, w: Any) -> T | None:
+    if X.shape[0] == 0:
+        check_length(0, 0 if y is None else len(y), labels.y, labels)
+        return None
+    # The scheduler already keeps every core busy, so tasks run serial kernels.
+    return function(local_data(X, y, w, labels, n_threads=1))
+
+
+def _sweep_chunk(
+    weights: np.ndarray, centre: np.ndarray | None, huber_delta: float | None, chunk: Local
+) -> np.ndarray:
+    # Arrays arrive read-only, and perhaps padded for another processor's vectors.
+    own_weights, own_centre = chunk.zeros(), None if centre is None else chunk.zeros()
+    own_weights[: len(weights)] = weights
+    if own_centre is not None:
+        own_centre[: chunk.d] = centre
+    return chunk.sweeper(own_centre, huber_delta)(own_weights)[: chunk.d + 2]
+
+
+class _ChunkedSweeper(Sweeper):
+    def __init__(self, data: "Chunked", centre: np.ndarray | None, delta: float | None) -> None:
+        self._data, self._delta = data, delta
+        self._centre = None if centre is None else centre[: data.d]
+        self.sums = data.zeros()
+
+    def __call__(self, weights: np.ndarray) -> np.ndarray:
+        d = self._data.d
+        task = functools.partial(_sweep_chunk, weights[: d + 1].copy(), self._centre, self._delta)
+        self.sums[: d + 2] = self._data.over_chunks(task, np.add)
+        return self.sums
+
+
+class Chunked(Data):
+    """The number of rows is a guess until the survey, if the chunks' sizes are unknown."""
+
+    is_distributed = True
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any, labels: Labels, n_threads: int | None):
+        self._chunks, n, self.d = aligned_chunks(X, y, sample_weight, labels)
+        self.labels, self.n_threads, self.is_weighted = labels, n_threads, sample_weight is not None
+        self.n = 10**5 * len(self._chunks) if n is None else n
+        refuse_empty((self.n, self.d), labels)
+        self.cells = self.n * self.d
+
+    @property
+    def pass_seconds(self) -> float:
+        return super().pass_seconds + _TASK_SECONDS * (len(self._chunks) + 5)
+
+    def over_chunks(self, function: Callable[[Local], T], merge: Callable[[T, T], T]) -> T:
+        """Merge as a tree whose shape is fixed, so that no schedule or lost worker changes a bit."""
+        task = dask.delayed(functools.partial(_on_chunk, function, self.labels), pure=False)
+        join = dask.delayed(functools.partial(_merge_present, merge), pure=False)
+        level: Sequence[Any] = [task(*chunk) for chunk in self._chunks]
+        while len(level) > 1:
+            level = [join(*level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
+        merged = level[0].compute()
+        if merged is None:
+            refuse_empty((0, self.d), self.labels)
+        return merged
+
+    def survey(self, with_covariance: bool) -> Summary:
+        task = functools.partial(_survey_chunk, with_reduction=with_covariance)
+        found = self.over_chunks(task, _merge_surveys)
+        if found.fault:
+            raise found.fault
+        assert found.summary is not None
+        self.n, self.cells, self.is_sparse = found.n, found.cells, found.is_sparse
+        summary, covariance = found.summary, None
+        variance = without_rounding_noise(summary.variance, summary.mean)
+        if found.reduction is not None:
+            rows = found.reduction.rows * (variance > 0)
+            self.reduction, covariance = found.reduction._replace(rows=rows), rows.T @ rows
+        digest = hashlib.sha256(repr(found.fingerprints).encode()).digest()
+        fingerprint = int.from_bytes(digest[:8])
+        return summary._replace(variance=variance, covariance=covariance, fingerprint=fingerprint)
+
+    def sweeper(
+        self, centre: np.ndarray | None, huber_delta: float | None, repeated: bool = True
+    ) -> Sweeper:
+        return _ChunkedSweeper(self, centre, huber_delta)
+
+    def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return self.over_chunks(
+            lambda chunk: chunk.extended_sums(weights.copy(), centre.copy()), merge_extended
+        )
+
+    def fold(
+        self, function: Callable[[Piece], T], merge: Callable[[T, T], T], rows: int | None = None
+    ) -> T:
+        return self.over_chunks(lambda chunk: chunk.fold(function, merge, rows), merge)

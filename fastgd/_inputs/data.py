@@ -1,0 +1,115 @@
+"""The interface that every kind of input offers to the engines."""
+
+import abc
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from fastgd._inputs.convert import Labels
+from fastgd._inputs.summary import Reduction, Summary
+from fastgd._kernels.layouts import Problem, Table
+from fastgd._kernels.memory import aligned_zeros
+
+T = TypeVar("T")
+
+PIECE_CELLS = 2**17
+
+
+class Piece(NamedTuple):
+    """Some consecutive rows, small enough to copy."""
+
+    X: Any  # a 2-D array or a CSR matrix
+    y: np.ndarray
+    weight: np.ndarray
+
+    def dense(self) -> np.ndarray:
+        return np.asarray(self.X if isinstance(self.X, np.ndarray) else self.X.toarray(), float)
+
+
+def merge_extended(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Add two results of `extended_sums`, keeping twice the precision."""
+    rows = np.hstack([a, b]).tolist()
+    return np.array([(total := math.fsum(row), math.fsum([*row, -total])) for row in rows])
+
+
+class Sweeper(abc.ABC):
+    """The fused kernel, bound to a data set, a centre and a loss."""
+
+    sums: np.ndarray
+    X: Table  # with `problem`, what a compiled loop needs to sweep local data by itself
+    problem: Problem
+    is_serial = False  # whether such a loop is the quicker way
+
+    @abc.abstractmethod
+    def __call__(self, weights: np.ndarray) -> np.ndarray:
+        """Fill `sums` for these padded weights, and return it."""
+
+
+class Data(abc.ABC):
+    """A checked `X`, `y` and `sample_weight`. Nothing here ever writes to them."""
+
+    n: int
+    d: int
+    cells: int  # how many numbers of X are stored
+    labels: Labels
+    n_threads: int | None
+    is_weighted: bool
+    is_sparse = False
+    is_distributed = False
+    reduction: Reduction | None = None  # kept here by whoever first works it out
+    _summary: Summary | None = None
+
+    def summary(self, with_covariance: bool = False) -> Summary:
+        """Survey the data, once. This is also what finds NaN, infinity and negative weights."""
+        if self._summary is None:
+            self._summary = self.survey(with_covariance)
+            if not self._summary.weight:
+                raise ValueError("sample_weight is zero for every row, so there is nothing to fit")
+        elif with_covariance and self._summary.covariance is None:
+            self._summary = self._summary._replace(covariance=self.survey(True).covariance)
+        return self._summary
+
+    def adopt(self, summary: Summary) -> None:
+        """Remember a survey that was made without the checks of `summary`."""
+        self._summary = summary
+
+    def zeros(self) -> np.ndarray:
+        """Room for weights or sums, padded for the kernels."""
+        return aligned_zeros(1, self.d + 2)[0]
+
+    @property
+    def pass_seconds(self) -> float:
+        """A rough time for a sweep. It follows from the shape alone, as all choices must."""
+        return 1e-9 * self.cells * (0.8 if self.is_sparse else 0.13)
+
+    @abc.abstractmethod
+    def survey(self, with_covariance: bool) -> Summary:
+        """One pass for the moments. Use `summary`, which remembers it."""
+
+    @abc.abstractmethod
+    def sweeper(
+        self, centre: np.ndarray | None, huber_delta: float | None, repeated: bool = True
+    ) -> Sweeper:
+        """`repeated` says that there will be enough sweeps to compile for this very width."""
+
+    @abc.abstractmethod
+    def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        """The sums of a squared-loss sweep in twice the precision; the intercept is the user's.
+
+        Each is a row of terms, for `math.fsum` to add.
+        """
+
+    @abc.abstractmethod
+    def fold(
+        self, function: Callable[[Piece], T], merge: Callable[[T, T], T], rows: int | None = None
+    ) -> T:
+        """Apply `function` to each piece, where it lies, and merge the results.
+
+        Pieces have so many `rows`, or by default about `PIECE_CELLS` stored cells.
+        """
+
+    def fold_dense(self, function: Callable[[Piece], T], merge: Callable[[T, T], T]) -> T:
+        """`fold`, on pieces small enough to fill in and long enough to be worth factoring."""
+        return self.fold(function, merge, max(PIECE_CELLS // self.d, 4 * self.d))

@@ -1,0 +1,131 @@
+"""Arrays, memory maps and the columns of data frames."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from fastgd._inputs.convert import ColumnList, Labels
+from fastgd._inputs.data import Sweeper
+from fastgd._inputs.local import SEGMENT, SMALL, Local, LocalSweeper, for_kernels
+from fastgd._kernels import survey, threads
+from fastgd._kernels.extended import sweep_extended
+from fastgd._kernels.layouts import Columns, NarrowColumns, NarrowRows, Rows, Table, constant
+from fastgd._kernels.memory import aligned_zeros, padded
+from fastgd._kernels.simd import LANES
+
+# Widths that get a kernel of their own. Each costs a compilation, and small data gains least.
+_NARROW_IF_SMALL, _NARROW = 4, 2 * LANES
+_FOUR_ROWS, _ONE_ROW = constant(4), constant(1)
+_PRODUCT_SEGMENT = 2**32  # multiplications in one kernel call
+
+
+def _power_of_two(most: float) -> int:
+    """Such a number of blocks divides evenly among the usual numbers of cores."""
+    return 1 << max(int(most), 1).bit_length() - 1
+
+
+def _aligned_copy(X: np.ndarray | ColumnList) -> np.ndarray:
+    """A float64 copy whose long side is contiguous, and so fills whole vectors."""
+    n, d = X.shape
+    by_columns = n >= 2 * d or d <= _NARROW_IF_SMALL
+    copy = aligned_zeros(d, n)[:, :n].T if by_columns else aligned_zeros(n, d)[:, :d]
+    copy[...] = X[:]
+    return copy
+
+
+class Dense(Local):
+    """Large data is read where it lies, in its own type and order."""
+
+    def __init__(
+        self,
+        X: np.ndarray | ColumnList,
+        y: np.ndarray,
+        sample_weight: np.ndarray | None,
+        labels: Labels,
+        n_threads: int | None,
+    ) -> None:
+        self.cells = X.shape[0] * X.shape[1]
+        if self.cells <= SMALL:
+            X = _aligned_copy(X)
+        if isinstance(X, ColumnList):
+            self._columns = [for_kernels(column) for column in X.columns]
+            addresses = np.array([column.ctypes.data for column in self._columns], np.intp)
+            self.table: Table = Columns(addresses, self._columns[0][:0])
+        else:
+            X = for_kernels(X)
+            if X.itemsize not in X.strides:
+                X = for_kernels(X.copy())
+            if X.strides[0] == X.itemsize:
+                first = X.__array_interface__["data"][0]
+                self.table = Columns(np.arange(X.shape[1]) * X.strides[1] + first, X[:0, 0])
+            else:
+                self.table = Rows(X, _FOUR_ROWS)
+        super().__init__(X, y, sample_weight, labels, n_threads)
+
+    @functools.cached_property
+    def segments(self) -> list[np.ndarray]:
+        if self.is_small:
+            return [np.array([0, self.n])]
+        count = -(-self.cells // SEGMENT)
+        rows = self.n / count
+        # A block's sums must be small beside its rows, and columns need tiles to overlap.
+        least_rows = 1024 if isinstance(self.table, Columns) else 128
+        blocks = _power_of_two(min(rows * self.d / 2**16, rows / least_rows, 64))
+        return self.split_rows(count, max(blocks, 2 if rows >= 64 else 1))
+
+    def sweeper(
+        self, centre: np.ndarray | None, huber_delta: float | None, repeated: bool = True
+    ) -> Sweeper:
+        table = self.table
+        if self.d <= (_NARROW_IF_SMALL * repeated if self.is_small else _NARROW):
+            if isinstance(table, Columns):
+                table = NarrowColumns(*table, constant(self.d))
+            elif self.X.flags.c_contiguous:
+                table = NarrowRows(self.X.reshape(-1), constant(self.d))
+        return LocalSweeper(self, table, self.problem(centre, huber_delta))
+
+    def batch_table(self, size: int, centre: np.ndarray | None) -> tuple[Table, np.ndarray | None]:
+        cells = self.table.cells if isinstance(self.table, Rows) else self._in_rows
+        return Rows(cells, _ONE_ROW if size < 3 else _FOUR_ROWS), centre
+
+    @functools.cached_property
+    def _in_rows(self) -> np.ndarray:
+        rows = np.empty(self.X.shape, self.X.dtype)
+        for top in range(0, self.n, step := max(2**15 // self.d, 8)):  # each piece stays in cache
+            rows[top : top + step] = self.X[top : top + step]
+        return for_kernels(rows)
+
+    def _tile_rows(self, cells: int) -> int:
+        """Rows in a tile of about so many cells, which is also small beside the data."""
+        rows = min(
+            cells // self.d, survey.MAX_TILE_ROWS, max(self.n // 64, 2**16 // self.d), self.n
+        )
+        return padded(max(rows, 1))
+
+    def _deviations(self, shift: np.ndarray, with_products: bool) -> tuple[Any, ...]:
+        d, workers, shares = self.d, self.threads, 1
+        segments, tile_rows = self.segments, self._tile_rows(max(2**12, 32 * d))
+        if with_products and not self.is_small:
+            count = max(len(segments), math.ceil(self.cells * d / _PRODUCT_SEGMENT))
+            blocks = min(len(segments[0]) - 1, _power_of_two(self.n / (64 * d * count)))
+            segments, shares = self.split_rows(count, blocks), -(-workers // blocks)
+            tile_rows = padded(min(self.n, survey.MAX_TILE_ROWS if d > 256 else 256))
+        blocks = len(segments[0]) - 1
+        workers, lines = min(workers, blocks * shares), padded(d + 1)
+        tiles = aligned_zeros(workers * lines, tile_rows + LANES).reshape(workers, lines, -1)
+        tally = survey.empty_tally(blocks, d, with_products)
+        twins = survey.survey, survey.survey_in_parallel
+        for edges in segments:
+            arguments = self.table, self.problem(), shift, edges, shares, tiles, tally
+            threads.launch(*twins, workers, *arguments)
+        return survey.read_tally(tally, d)
+
+    def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        tile = aligned_zeros(padded(self.d + 1) + 2, self._tile_rows(2**15))
+        sums = aligned_zeros(self.d + 2, 2 * LANES)
+        for edges in self.segments:
+            for start, stop in zip(edges[:-1], edges[1:], strict=True):
+                sweep_extended(self.table, self.problem(), weights, centre, start, stop, tile, sums)
+        return sums

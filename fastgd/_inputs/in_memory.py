@@ -1,0 +1,49 @@
+"""Checking `X`, `y` and `sample_weight` that are in this process against each other."""
+
+from typing import Any
+
+import numpy as np
+
+from fastgd._inputs.convert import Labels, as_table, as_vector, check_same_index, instance_of
+from fastgd._inputs.dense import Dense
+from fastgd._inputs.local import Local
+from fastgd._inputs.sparse import Sparse, as_csr
+
+
+def is_dask(value: Any) -> bool:
+    return hasattr(type(value), "__dask_graph__")
+
+
+def is_sparse(value: Any) -> bool:
+    return not isinstance(value, np.ndarray) and instance_of(
+        value, "scipy.sparse", "sparray", "spmatrix"
+    )
+
+
+def as_matrix(X: Any, argument: str) -> Any:
+    """A checked table, dense or sparse."""
+    return as_csr(X, argument) if is_sparse(X) else as_table(X, argument)
+
+
+def refuse_empty(shape: tuple[int, int], labels: Labels) -> None:
+    if 0 in shape:
+        raise ValueError(f"{labels.X} is empty: it has {shape[0]} rows and {shape[1]} columns")
+
+
+def check_length(rows: int, length: int, argument: str, labels: Labels) -> None:
+    if length != rows:
+        raise ValueError(f"{labels.X} has {rows} rows but {argument} has {length}")
+
+
+def local_data(X: Any, y: Any, sample_weight: Any, labels: Labels, n_threads: int | None) -> Local:
+    """`y=None` stands for zeros."""
+    table = as_matrix(X, labels.X)
+    refuse_empty(table.shape, labels)
+    rows = table.shape[0]
+    target = np.zeros(rows) if y is None else as_vector(y, labels.y)
+    check_length(rows, len(target), labels.y, labels)
+    weight = None if sample_weight is None else as_vector(sample_weight, "sample_weight")
+    if weight is not None:
+        check_length(rows, len(weight), "sample_weight", labels)
+    check_same_index(**{labels.X: X, labels.y: y, "sample_weight": sample_weight})
+    return (Sparse if is_sparse(table) else Dense)(table, target, weight, labels, n_threads)

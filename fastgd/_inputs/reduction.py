@@ -1,0 +1,91 @@
+"""Reducing a data set to a few rows with the same squared loss."""
+
+import numpy as np
+
+from fastgd._inputs.data import Data, Piece
+from fastgd._inputs.dense import Dense
+from fastgd._inputs.factor import cholesky
+from fastgd._inputs.summary import Reduction, merge_reductions, triangle
+
+_MAX_CONDITION = 1e6  # up to this, Cholesky keeps ten digits in every direction
+
+
+def reduce(data: Data) -> Reduction:
+    """The data's reduction, worked out once."""
+    if data.reduction is None:
+        data.summary(with_covariance=data.n > data.d + 1)  # a distributed survey also reduces
+    if data.reduction is None:
+        data.reduction = (_by_cholesky(data) if data.n > data.d + 1 else None) or by_qr(data)
+    return data.reduction
+
+
+def _by_cholesky(data: Data) -> Reduction | None:
+    summary, d = data.summary(), data.d
+    assert summary.covariance is not None
+    centre = data.zeros()
+    centre[:d] = summary.mean[:d]
+    factor = cholesky(data, summary.covariance[:d, :d], centre, _MAX_CONDITION)
+    if factor is None:
+        return None
+    rows = np.zeros((factor.rank + 1, d + 1))
+    rows[:-1, :d] = factor.rows()
+    rows[:-1, d] = explained = factor.half_solve(summary.covariance[d])
+    unexplained = summary.variance[d] - explained @ explained
+    if unexplained < 1e-5 * summary.variance[d]:
+        # The difference has cancelled, so measure the residuals themselves.
+        weights = data.zeros()
+        weights[:d], weights[d] = factor.solve(summary.covariance[d]), summary.mean[d]
+        sums = data.sweeper(centre, None, repeated=False)(weights) / summary.weight
+        excess = factor.half_solve(sums)
+        rows[:-1, d] = rows[:-1, :d] @ weights[:d] - excess
+        unexplained = sums[d + 1] - sums[d] ** 2 - excess @ excess
+    rows[-1, d] = max(unexplained, 0.0) ** 0.5
+    return Reduction(summary.weight, summary.mean, rows, summary.mean_error)
+
+
+def by_qr(data: Data) -> Reduction:
+    """The safe way: Householder QR of each piece, and of the pieces' factors together."""
+    if data.reduction is not None:
+        return data.reduction
+    summary = data.summary()
+    mean, varies = summary.mean, summary.variance > 0
+
+    def of_piece(piece: Piece) -> Reduction:
+        if not (weight := piece.weight.sum()):
+            return Reduction(0.0, mean, np.empty((0, len(mean))))
+        rows = np.empty((len(piece.y), len(mean)), order="F")
+        rows[:, :-1], rows[:, -1] = piece.dense(), piece.y
+        rows -= mean
+        share = piece.weight / weight
+        rows -= (offset := np.einsum("i,ij->j", share, rows))
+        root = np.sqrt(share)
+        if not root.all():
+            rows, root = rows[root > 0], root[root > 0]
+        if len(rows) > rows.shape[1]:
+            rows *= root[:, None]
+            return Reduction(weight, offset, triangle(rows))
+        # Centred rows are dependent. A reflection clears the first, and leaves no noise behind.
+        rows[1:] -= rows[0] * (root[0] / (1 + root[0]))
+        rows *= root[:, None]
+        return Reduction(weight, offset, rows[1:])
+
+    # The pieces' means are offsets from the overall mean, so that they keep their digits.
+    merged = data.fold_dense(of_piece, merge_reductions)
+    return Reduction(summary.weight, mean, merged.rows * varies, merged.mean * varies)
+
+
+def stand_in(data: Data, centre: np.ndarray | None) -> Dense:
+    """At most d + 2 rows with the mean and covariance of `[X - centre, y]`.
+
+    The fused kernel finds the same cost and gradient in them as in the whole data set.
+    """
+    reduction = reduce(data)
+    count = len(reduction.rows) + 1
+    # The reflection that takes the first axis to the diagonal gives rows that add up to zero.
+    root, total = count**0.5, reduction.rows.sum(axis=0)
+    table = np.empty((count, data.d + 1))
+    table[0] = total
+    table[1:] = reduction.rows * root - total / max(root - 1, 0.1)
+    mean = reduction.mean
+    table += (mean if centre is None else mean - centre[: data.d + 1]) + reduction.mean_error
+    return Dense(table[:, :-1], table[:, -1], None, data.labels, data.n_threads)

@@ -1,0 +1,165 @@
+"""SciPy sparse matrices."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from fastgd._inputs.convert import Labels, as_array
+from fastgd._inputs.data import Piece, Sweeper, merge_extended
+from fastgd._inputs.dense import Dense
+from fastgd._inputs.local import SEGMENT, Local, LocalSweeper, for_kernels
+from fastgd._kernels.layouts import SparseRows, Table
+from fastgd._kernels.sparse import MALFORMED, UNSORTED, check_indexes, survey_sparse
+
+_SMALL = 2**15  # stored entries
+
+
+def _layout(X: Any) -> SparseRows:
+    # Unsigned indexes spare the kernels a test for negative ones at every entry.
+    parts = (
+        X.data,
+        *(
+            np.ascontiguousarray(indexes).view(f"u{indexes.itemsize}")
+            for indexes in (X.indices, X.indptr)
+        ),
+    )
+    return SparseRows(*(for_kernels(np.ascontiguousarray(part)) for part in parts))
+
+
+def _is_sorted(X: Any, argument: str) -> bool:
+    """Check a compressed matrix. SciPy's own routines crash on a malformed one too."""
+    lines, width = X.shape if X.format == "csr" else X.shape[::-1]
+    indexes, starts = X.indices, X.indptr
+    well_shaped = (
+        all(part.ndim == 1 and part.dtype in (np.int32, np.int64) for part in (indexes, starts))
+        and X.data.shape == indexes.shape
+        and len(starts) == lines + 1
+        and starts[0] == 0
+    )
+    verdict = check_indexes(_layout(X), width) if well_shaped else MALFORMED
+    if verdict == MALFORMED:
+        raise ValueError(
+            f"{argument} is a malformed sparse matrix: its indices and indptr do not describe "
+            f"{len(X.data)} entries in shape {X.shape}"
+        )
+    return verdict != UNSORTED
+
+
+def as_csr(X: Any, argument: str) -> Any:
+    """A checked CSR matrix without duplicates. It shares the input's arrays if it can."""
+    if X.dtype.kind not in "fiub":
+        as_array(np.empty(0, X.dtype), argument)
+    if X.ndim == 1:
+        X = X.reshape(-1, 1)
+    if X.format == "coo":
+        X = type(X)((X.data, (X.row, X.col)), shape=X.shape)  # the constructor checks the bounds
+    elif X.format == "bsr":
+        X = X.copy()
+        X.check_format(full_check=True)
+    elif X.format in ("csr", "csc") and _is_sorted(X, argument) and X.format == "csr":
+        return X
+    X = X.astype(float, copy=False).tocsr(copy=True)  # duplicates of small integers could overflow
+    X.has_canonical_format = X.has_sorted_indices = False
+    X.sum_duplicates()
+    return X
+
+
+class Sparse(Local):
+    """A CSR matrix from `as_csr`."""
+
+    is_sparse = True
+
+    def __init__(
+        self,
+        X: Any,
+        y: np.ndarray,
+        sample_weight: np.ndarray | None,
+        labels: Labels,
+        n_threads: int | None,
+    ) -> None:
+        self.table = _layout(X)
+        self.cells = int(X.indptr[-1])
+        super().__init__(X, y, sample_weight, labels, n_threads)
+
+    @property
+    def is_small(self) -> bool:
+        return self.cells + self.n <= _SMALL
+
+    @functools.cached_property
+    def segments(self) -> list[np.ndarray]:
+        if self.is_small:
+            return [np.array([0, self.n])]
+        count = -(-(self.cells + 1) // (SEGMENT // 4))
+        # Each block has a gradient of its own to clear and add.
+        most = min(self.cells // (count * max(16 * self.d, _SMALL)), 32)
+        blocks = 1 << max(most, 2).bit_length() - 1
+        entries = np.arange(count * blocks + 1) * self.cells // (count * blocks)
+        edges = np.searchsorted(self.X.indptr, entries.astype(self.X.indptr.dtype))
+        edges[-1] = self.n
+        return [edges[first : first + blocks + 1] for first in range(0, len(edges) - 1, blocks)]
+
+    def sweeper(
+        self, centre: np.ndarray | None, huber_delta: float | None, repeated: bool = True
+    ) -> Sweeper:
+        table = self.table
+        if centre is not None and len(offsets := self._offset_columns):
+            # Moving a large offset into the intercept would cancel its digits. Such a column
+            # is stored in nearly every row anyway, so it is centred here, in a copy.
+            table = _layout(self._centred(offsets, centre[offsets]))
+            centre, whole = self.zeros(), centre
+            centre[:] = whole
+            centre[offsets] = 0
+        return LocalSweeper(self, table, self.problem(centre, huber_delta))
+
+    @functools.cached_property
+    def _offset_columns(self) -> np.ndarray:
+        summary = self.survey(False) if self._summary is None else self._summary
+        return np.flatnonzero(summary.mean[:-1] ** 2 > 1e3 * summary.variance[:-1])
+
+    def _centred(self, columns: np.ndarray, centre: np.ndarray) -> Any:
+        starts = np.arange(self.n + 1) * len(columns)
+        parts = np.tile(centre, self.n), np.tile(columns, self.n), starts
+        return self.X - type(self.X)(parts, shape=self.X.shape)
+
+    def batch_table(self, size: int, centre: np.ndarray | None) -> tuple[Table, np.ndarray | None]:
+        sweeper = self.sweeper(centre, None)
+        return sweeper.X, sweeper.problem.centre
+
+    def _typical_row(self) -> np.ndarray:
+        sample = self.X[:: -(-self.n // 7)]
+        columns, counts = np.unique(sample.indices, return_counts=True)
+        usual = columns[2 * counts > sample.shape[0]]
+        row = np.zeros(self.d + 1)
+        row[usual] = np.sort(sample[:, usual].toarray(), axis=0)[sample.shape[0] // 2]
+        row[-1] = self._target._typical_row()[0]
+        return row
+
+    @functools.cached_property
+    def _target(self) -> Dense:
+        return Dense(self.y[:, None], self.y, self.sample_weight, self.labels, self.n_threads)
+
+    def _filled(self, piece: Piece) -> Dense:
+        weight = piece.weight if self.is_weighted else None
+        return Dense(piece.dense(), piece.y, weight, self.labels, self.n_threads)
+
+    def _deviations(self, shift: np.ndarray, with_products: bool) -> tuple[Any, ...]:
+        weight, of_target, _, fingerprint = self._target._deviations(shift[[-1, -1]], False)
+        stored = np.zeros((self.d, 5))
+        fingerprint += survey_sparse(self.table, self.problem(), shift, stored)
+        # The zeros all deviate by -shift. A column in every row has none, whatever the rounding.
+        absent = np.where(stored[:, 4] < self.n, np.maximum(weight - stored[:, 3], 0), 0)
+        zeros = np.array([-shift[:-1], shift[:-1] ** 2, abs(shift[:-1])]) * absent
+        moments = np.hstack([stored[:, :3].T + zeros, of_target[:, 1:]])
+        products = None
+        if with_products:
+            products = self.fold_dense(
+                lambda piece: self._filled(piece)._deviations(shift, True)[2], np.add
+            )
+        return weight, moments, products, fingerprint % 2**64
+
+    def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return self.fold_dense(
+            lambda piece: self._filled(piece).extended_sums(weights, centre),
+            merge_extended,
+        )

@@ -1,0 +1,69 @@
+"""What one pass tells of a data set."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+EPS = float(np.finfo(float).eps)
+
+
+class Summary(NamedTuple):
+    """Weighted moments of the columns of `[X y]`, with ddof 0."""
+
+    weight: float
+    mean: np.ndarray
+    variance: np.ndarray
+    covariance: np.ndarray | None
+    fingerprint: int
+    mean_error: np.ndarray | float = 0.0  # what rounding took from `mean`
+
+
+class Reduction(NamedTuple):
+    """All that a squared loss can see: `rows.T @ rows` is the covariance of `[X y]`.
+
+    Unlike the covariance, the rows keep their digits where columns are nearly dependent.
+    """
+
+    weight: float
+    mean: np.ndarray
+    rows: np.ndarray
+    mean_error: np.ndarray | float = 0.0
+
+
+def without_rounding_noise(variance: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """A column that varies in its last bit alone is constant."""
+    return np.where(variance > (EPS * mean) ** 2, variance, 0.0)
+
+
+def triangle(rows: np.ndarray) -> np.ndarray:
+    """At most as many rows as columns, with the same products."""
+    return rows if len(rows) <= rows.shape[1] else np.linalg.qr(rows, mode="r")
+
+
+def _merge_means(a: Summary | Reduction, b: Summary | Reduction) -> tuple[Any, ...]:
+    """Each part's share of the weight, the gap between their means, the mean and its error."""
+    weight = a.weight + b.weight
+    share_a, share_b = a.weight / weight, b.weight / weight
+    apart = (b.mean - a.mean) + (b.mean_error - a.mean_error)
+    heavier, towards = (a, share_b * apart) if share_a >= share_b else (b, -share_a * apart)
+    shift = heavier.mean_error + towards
+    mean = heavier.mean + shift
+    return share_a, share_b, apart, mean, shift - (mean - heavier.mean)
+
+
+def merge_summaries(a: Summary, b: Summary) -> Summary:
+    """The means and variances of two data sets together."""
+    if not a.weight or not b.weight:
+        return a if a.weight else b
+    share_a, share_b, apart, mean, error = _merge_means(a, b)
+    variance = share_a * a.variance + share_b * b.variance + share_a * share_b * apart**2
+    return Summary(a.weight + b.weight, mean, variance, None, 0, error)
+
+
+def merge_reductions(a: Reduction, b: Reduction) -> Reduction:
+    """The reduction of two data sets together."""
+    if not a.weight or not b.weight:
+        return a if a.weight else b
+    share_a, share_b, apart, mean, error = _merge_means(a, b)
+    parts = a.rows * share_a**0.5, b.rows * share_b**0.5, apart * (share_a * share_b) ** 0.5
+    return Reduction(a.weight + b.weight, mean, triangle(np.vstack(parts)), error)

@@ -1,0 +1,182 @@
+"""A job: checked data and settings, ready to run at one rate or at several."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastgd import _options
+from fastgd._engines import choice, plan
+from fastgd._engines.experiment import Experiment
+from fastgd._engines.huber import default_delta
+from fastgd._engines.landscape import Landscape
+from fastgd._engines.preconditioners import factors_at_once
+from fastgd._engines.proximal import uses_all_columns
+from fastgd._engines.run import Checkpoint, Run, first_checkpoint
+from fastgd._engines.self_tuning import SelfTuning
+from fastgd._engines.spectral import Spectral
+from fastgd._engines.spectrum import automatic_rate
+from fastgd._engines.validation import Validation
+from fastgd._inputs import Data, as_data
+from fastgd._inputs.convert import as_array, names_of, select_by_name
+from fastgd._inputs.local import refuse_missing
+from fastgd._inputs.prediction import matching_data
+from fastgd._kernels.step import FAR, MOVED, THRESHOLD
+from fastgd._options import Settings
+from fastgd._result import Provenance, Result
+
+
+class Job:
+    """Everything cheap is checked first; then the data is surveyed, once."""
+
+    def __init__(self, X: Any, y: Any, options: Mapping[str, Any], runs: int = 1) -> None:
+        self.resume: Result | None = options.get("resume")
+        settings = self._settings(options)
+        if y is None:
+            raise TypeError("y must be an array of numbers, not None")
+        if self.resume is not None:
+            X = select_by_name(X, self.resume.feature_names, "X")
+        data = as_data(X, y, options.get("sample_weight"), settings.n_threads)
+        target = names_of(y)
+        self.target_name = target[0] if target else None
+        if settings.max_iter is None:
+            settings = settings.replace(max_iter=plan.default_max_iter(settings, data))
+        choice.check_compatible(settings, data)
+        self.planned = plan.planned_steps(settings, data)
+        init = _initial_weights(options.get("init"), data, settings)
+        held_out = _validation_data(options.get("validation"), data, settings)
+
+        steps = (settings.max_iter or 0) - (self.resume.n_iter if self.resume else 0)
+        rows = runs * (10 if settings.self_tuning else len(self.planned))
+        earlier = self.resume.engine if self.resume else None
+        self.engine = choice.choose_engine(settings, data, runs * steps, rows, earlier)
+        summary = data.summary(with_covariance=self._wants_covariance(settings, data))
+        self.provenance = Provenance(
+            summary.fingerprint, None, data.is_weighted, settings.scheduled
+        )
+        self.landscape, self._hint = Landscape(data, settings), None
+        if settings.loss == "huber" and settings.huber_delta is None:
+            delta, self._hint = default_delta(self.landscape)
+            settings = settings.replace(huber_delta=delta)
+        self.validation = None if held_out is None else Validation(held_out, settings, rows)
+        if self.validation is not None:
+            self.provenance = self.provenance._replace(
+                validation_fingerprint=self.validation.fingerprint
+            )
+        if self.resume is not None:
+            _check_same_inputs(self.provenance, self.resume._provenance)
+        if not settings.self_tuning and settings.learning_rate is None:
+            settings = settings.replace(learning_rate=automatic_rate(self.landscape, settings))
+        self.settings = settings
+        self._start = self._first_checkpoint(init)
+
+    def _settings(self, options: Mapping[str, Any]) -> Settings:
+        given, resume = _options.parse(options), self.resume
+        if resume is None:
+            return _options.new_settings(given)
+        if not isinstance(resume, Result):
+            raise TypeError("resume must be a Result; read a saved one with fastgd.load")
+        if options.get("init") is not None:
+            raise ValueError("init cannot be combined with resume, which has its own weights")
+        settings = _options.resumed_settings(
+            given, resume._settings, resume._provenance.is_scheduled
+        )
+        if settings.max_iter is not None and settings.max_iter < resume.n_iter:
+            raise ValueError(
+                f"max_iter counts from the start, and the run to resume is at step {resume.n_iter:,}"
+            )
+        return settings
+
+    def _wants_covariance(self, settings: Settings, data: Data) -> bool:
+        """If the covariance will be needed, the survey can take it on the same pass."""
+        if data.n <= data.d + 1:
+            return data.is_distributed and self.engine != "fused"
+        if self.engine != "fused" or not settings.self_tuning:
+            return self.engine != "fused"
+        return uses_all_columns(data) if settings.l1 else factors_at_once(data)
+
+    def _first_checkpoint(self, init: np.ndarray | None) -> Checkpoint:
+        settings, landscape = self.settings, self.landscape
+        threshold = landscape.threshold(settings)
+        if self.resume is None:
+            weights = np.zeros(landscape.data.d + 1)
+            if init is not None:
+                weights = landscape.from_user(init[1:], init[0])
+            return first_checkpoint(weights, threshold)
+        start, earlier = self.resume._checkpoint, self.resume._settings
+        levels = start.levels.copy()
+        if settings.tol != earlier.tol:
+            levels[THRESHOLD] = threshold
+        if (settings.step_tol, settings.tol) != (earlier.step_tol, earlier.tol):
+            levels[MOVED] = FAR
+        return start._replace(levels=levels)
+
+    def at_rate(self, learning_rate: float) -> "Job":
+        """The same job at another rate, sharing all the work so far."""
+        job = copy.copy(self)
+        job.settings = self.settings.replace(learning_rate=learning_rate)
+        return job
+
+    def start(self) -> Run:
+        planned = self.planned
+        if self.resume is not None:
+            planned = planned[planned > self._start.step]
+        kind = Spectral if self.engine == "spectral" else Experiment
+        arguments = self.landscape, self.settings, self.engine, self._start, planned
+        return (
+            SelfTuning(*arguments, hint=self._hint)
+            if self.settings.self_tuning
+            else kind(*arguments)
+        )
+
+
+def _initial_weights(init: Any, data: Data, settings: Settings) -> np.ndarray | None:
+    """The intercept, zero if there is none, and then the coefficients."""
+    if init is None:
+        return None
+    weights, count = as_array(init, "init").astype(float), data.d + settings.fit_intercept
+    if weights.shape != (count,):
+        first = "the intercept, then " if settings.fit_intercept else ""
+        raise ValueError(
+            f"init must hold {count} weights ({first}one for each column), "
+            f"but its shape is {weights.shape}"
+        )
+    refuse_missing(weights, "init", None)
+    return weights if settings.fit_intercept else np.append(0.0, weights)
+
+
+def _validation_data(validation: Any, data: Data, settings: Settings) -> Data | None:
+    if validation is None:
+        return None
+    if not isinstance(validation, tuple | list) or len(validation) != 2:
+        raise TypeError("validation must be a pair (X_val, y_val)")
+    X, y = validation
+    arguments = "validation X", "validation y"
+    return matching_data(
+        X, y, None, data.labels.names, data.d, n_threads=settings.n_threads, arguments=arguments
+    )
+
+
+def _check_same_inputs(now: Provenance, then: Provenance) -> None:
+    for name, has, had in (
+        ("sample_weight", now.is_weighted, then.is_weighted),
+        (
+            "validation",
+            now.validation_fingerprint is not None,
+            then.validation_fingerprint is not None,
+        ),
+    ):
+        if has != had:
+            raise ValueError(
+                f"the run to resume had {name}: pass it again"
+                if had
+                else f"the run to resume had no {name}, so it cannot be added"
+            )
+    if now.fingerprint != then.fingerprint:
+        raise ValueError(
+            "resume needs the same data as before, and X, y or sample_weight differs. "
+            "To start from its weights on new data, use init"
+        )
+    if now.validation_fingerprint != then.validation_fingerprint:
+        raise ValueError("resume needs the same validation data as before, and this differs")
