@@ -46,7 +46,7 @@ def default_delta(landscape: Landscape) -> tuple[float, np.ndarray]:
         list(run.bursts())
         weights = run.checkpoint().weights
         # An exact fit to most rows would take delta down into the rounding noise.
-        floor = 1e-9 * float(np.sqrt((weights**2 * landscape.curvature).sum()))
+        floor = 1e-9 * float(np.abs(weights * landscape.spread).max())
         earlier, delta = delta, max(_PER_MEDIAN * _median_residual(landscape, weights), floor)
         if delta > 0.8 * earlier:
             break

@@ -35,9 +35,10 @@ class Landscape:
 
         square = variance if fit_intercept else variance + mean * mean
         self.target_spread = float(square[d] ** 0.5 or abs(mean[d]) or 1.0)
-        self.curvature = factor * square + l2[: d + 1]  # the Hessian's diagonal, once centred
-        self.curvature[d] = factor * fit_intercept
-        np.divide(1, np.sqrt(self.curvature), inverse_spread[: d + 1], where=self.curvature > 0)
+        square = factor * square + l2[: d + 1]
+        square[d] = factor * fit_intercept
+        self.spread = np.sqrt(square)  # how far each weight moves the fit, once centred
+        np.divide(1, self.spread, inverse_spread[: d + 1], where=square > 0)
         self.objective = Objective(
             norm=norm,
             l2=l2,

@@ -41,8 +41,8 @@ def refine(
     data, objective, d = landscape.data, landscape.objective, landscape.data.d
     centre = objective.centre[: d + 1].copy()
     centre[d] = 0
-    lengths = np.sqrt(landscape.curvature + landscape.settings.loss_factor * centre**2)
-    spreads, last_change = np.sqrt(landscape.curvature[:d]), math.inf
+    lengths = landscape.spread + np.abs(centre)
+    spreads, last_change = landscape.spread[:d], math.inf
     for _ in range(MAX_STEPS):
         sums = np.array([math.fsum(row) for row in data.extended_sums(weights, centre).tolist()])
         gradient = sums[: d + 1] * objective.norm[: d + 1] + objective.l2[: d + 1] * weights

@@ -88,8 +88,8 @@ class SelfTuning(Run):
 
     def _size(self, point: Point) -> float:
         """The length of the scaled coefficients."""
-        coef = point.weights[:-1]
-        return inner(coef * coef, self.landscape.curvature[:-1]) ** 0.5
+        scaled = (point.weights * self.landscape.spread)[:-1]
+        return inner(scaled, scaled) ** 0.5
 
     def _gap(self, point: Point, newton: np.ndarray) -> float:
         """The squared distance from the optimum, erring high; zero once it is lost in rounding."""

@@ -1,0 +1,7 @@
+"""`python -m fastgd`."""
+
+import sys
+
+from fastgd._cli import main
+
+sys.exit(main())

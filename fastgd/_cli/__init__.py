@@ -1,0 +1,40 @@
+"""The command line."""
+
+import importlib
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from fastgd._cli.arguments import parser
+
+INTERRUPTED = 130
+
+
+def _tell(kind: str, message: object) -> None:
+    print(f"fastgd: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    arguments = parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # column names can be in any script
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: _tell("warning", message)  # type: ignore[assignment, misc]
+            # Imported only now, so that --help is instant.
+            importlib.import_module(f"fastgd._cli.{arguments.command}").run(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("fastgd: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (ArithmeticError, ImportError, MemoryError, OSError, TypeError, ValueError) as error:
+        filename = getattr(error, "filename", None)
+        _tell("error", f"{filename}: {error.strerror}" if filename else error)  # type: ignore[union-attr]
+        return 1
+    return 0

@@ -1,0 +1,132 @@
+"""The commands and their flags. This imports nothing slow."""
+
+import argparse
+import codecs
+from typing import Any, NoReturn
+
+from fastgd import __version__
+
+_EXAMPLES = {
+    "": """\
+  fastgd demo
+  fastgd fit houses.csv --target price --save model.npz
+  fastgd predict model.npz new.csv --output prices.csv""",
+    "demo": "  fastgd demo --plot pictures",
+    "fit": """\
+  fastgd fit houses.csv --target price --features area rooms
+  fastgd fit scores.csv --learning-rate 1e-4 --max-iter 2.5e6 --plot pictures
+  fastgd fit scores.csv --resume run.npz --max-iter 1e7 --save run.npz
+  cat table.tsv | fastgd fit - --json""",
+    "predict": "  fastgd predict model.npz new.csv --output prices.csv",
+}
+
+
+def _history(text: str) -> Any:
+    if text.lower() in ("auto", "none"):
+        return None if text.lower() == "none" else "auto"
+    return [float(step) for step in text.split(",") if step] if "," in text else float(text)
+
+
+def _separator(text: str) -> str:
+    separator = {"tab": "\t", r"\t": "\t", "space": " "}.get(text, text)
+    if len(separator) != 1 or separator in '"\r\n':
+        raise argparse.ArgumentTypeError("give one character, 'tab' or 'space'")
+    return separator
+
+
+def _encoding(text: str) -> str:
+    try:
+        "".encode(text)
+    except LookupError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+    return codecs.lookup(text).name
+
+
+# Passed on to `fastgd.fit` under the same names, if given.
+FIT_OPTIONS: dict[str, dict[str, Any]] = {
+    "learning_rate": {"type": float, "metavar": "R", "help": "take textbook steps at this rate"},
+    "max_iter": {"type": float, "metavar": "N", "help": "most steps, such as 2.5e6"},
+    "optimizer": {"choices": ["auto", "gd", "momentum", "nesterov", "adam"]},
+    "momentum": {"type": float, "metavar": "M", "help": "default 0.9"},
+    "tol": {"type": float, "metavar": "T", "help": "convergence test; 0 takes every step"},
+    "step_tol": {"type": float, "metavar": "T", "help": "stop once no weight moves this far"},
+    "init": {"type": float, "nargs": "+", "metavar": "W", "help": "start weights, intercept first"},
+    "loss": {"choices": ["half_mse", "mse", "huber"]},
+    "huber_delta": {"type": float, "metavar": "D", "help": "in the units of the target"},
+    "l2": {"type": float, "metavar": "A", "help": "ridge penalty"},
+    "l1": {"type": float, "metavar": "A", "help": "lasso penalty"},
+    "fit_intercept": {"action": argparse.BooleanOptionalAction},
+    "standardize": {"action": "store_true", "help": "descend on z-scored columns"},
+    "batch_size": {"type": int, "metavar": "N", "help": "rows in a mini-batch"},
+    "seed": {"type": int, "metavar": "N", "help": "for shuffling mini-batches"},
+    "history": {
+        "type": _history,
+        "metavar": "N",
+        "help": "auto, none, N, or steps such as 1,10,99",
+    },
+    "engine": {"choices": ["auto", "fused", "gram", "spectral"]},
+    "n_threads": {"type": int, "metavar": "N"},
+    "progress": {"action": argparse.BooleanOptionalAction, "help": "show a progress bar"},
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"fastgd: error: {message} (see {self.prog} --help)\n")
+
+
+def _described(command: str, description: str) -> dict[str, Any]:
+    return {
+        "description": description,
+        "epilog": f"examples:\n{_EXAMPLES[command]}",
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+    }
+
+
+def _add_table(command: argparse.ArgumentParser, features: str) -> None:
+    command.add_argument("file", metavar="FILE", help="CSV, TSV, aligned text, Parquet, xlsx, or -")
+    command.add_argument("--features", nargs="+", metavar="COLUMN", help=features)
+    add = command.add_argument_group(
+        "reading FILE, where its form is not plain from it"
+    ).add_argument
+    add("--sep", type=_separator, metavar="CHAR", help="a character, 'tab' or 'space'")
+    add("--decimal", choices=[".", ","], metavar="CHAR", help="the decimal mark: . or ,")
+    add("--thousands", type=_separator, metavar="CHAR", help="the mark between thousands")
+    add("--header", type=int, metavar="LINE", help="the line that has the column names")
+    add("--no-header", dest="header", action="store_const", const=0, help="there are no names")
+    add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="default UTF-8")
+    add("--sheet", metavar="NAME", help="of a workbook; default the first")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(prog="fastgd", **_described("", "Linear regression by gradient descent."))
+    top.add_argument("--version", action="version", version=f"fastgd {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add_command(name: str, description: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=description, **_described(name, description))
+
+    demo = add_command("demo", "run the two published examples")
+    fit = add_command("fit", "fit a table; a COLUMN is a name or a position from 1")
+    fit.add_argument("--target", metavar="COLUMN", help="default: the last numeric column")
+    _add_table(fit, "default: the other numeric columns")
+    fit.add_argument("--sample-weight", metavar="COLUMN", help="the weight of each row")
+    fit.add_argument("--validation", metavar="FILE", help="a table to track the cost on")
+    fit.add_argument("--save", metavar="MODEL", help="store the run, also after Ctrl-C")
+    fit.add_argument("--resume", metavar="MODEL", help="carry on from a stored run")
+    fit.add_argument("--json", action="store_true", help="print one JSON object")
+    for command in demo, fit:
+        command.add_argument("--plot", metavar="DIR", help="draw pictures into this folder")
+    descent = fit.add_argument_group(
+        "the descent, as in fastgd.fit", argument_default=argparse.SUPPRESS
+    )
+    for name, details in FIT_OPTIONS.items():
+        descent.add_argument(f"--{name.replace('_', '-')}", **details)
+
+    predict = add_command("predict", "apply a stored model to a table")
+    predict.add_argument("model", metavar="MODEL", help="a file from fit --save")
+    _add_table(predict, "in the model's order; default: matched by name")
+    predict.add_argument(
+        "--output", metavar="FILE", help="CSV, Parquet or xlsx; default: print CSV"
+    )
+    return top

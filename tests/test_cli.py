@@ -1,0 +1,331 @@
+import io
+import json
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import fastgd
+from fastgd._cli import main, reader
+from tests.conftest import ROOT
+from tests.reference import assert_close, least_squares
+
+CLEAN = """\
+size,floor area,city,price
+1.5,60,Rome,1200.5
+1.75,72,Oslo,2300.25
+1.8,81,New Bern,1900
+1.62,55,Riga,1500.75
+1.9,95,Kyiv,3100.5
+1.55,-3,Nice,990.1
+"""
+HEADER, *ROWS = CLEAN.splitlines()
+BODY = "\n".join(ROWS) + "\n"
+FRAME = pd.read_csv(io.StringIO(CLEAN))
+EXPECTED = least_squares(FRAME[["size", "floor area"]], FRAME["price"])
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs a command in a folder that holds `content` as t.csv."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, content=CLEAN, status=0):
+        (tmp_path / "t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+        found = main([str(argument) for argument in arguments])
+        output = capsys.readouterr()
+        assert found == status, output.err
+        if status:
+            assert len(output.err.splitlines()) == 1
+        return output
+
+    return run
+
+
+def weights(output):
+    report = json.loads(output.out)
+    return np.array([report["intercept"], *report["coef"].values()])
+
+
+SAME = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", " | "),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
+    "aligned": FRAME.replace("New Bern", '"New Bern"')
+    .rename(columns={"floor area": "area"})
+    .to_string(),
+    "byte-order mark": "\ufeff" + BODY,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.strip(),
+    "all quoted": FRAME.to_csv(index=False, quoting=1),
+    "padded": CLEAN.replace(",", " , "),
+    "empty rows": CLEAN.replace("Oslo,2300.25\n", "Oslo,2300.25\n\n,,,\n   \n") + ",,,\n\n",
+    "empty columns": "".join(f",{line.replace(',', ',,', 1)},,\n" for line in CLEAN.splitlines()),
+    "title": "Flats, as sold\n\nExported,2024\n" + CLEAN,
+    "padded title": "Flats,,,\n,,,\n" + CLEAN,
+    "group names": "Flat,,Sale,\n" + CLEAN,
+    "excel hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "comment header": "# " + CLEAN,
+    "no header": BODY,
+    "title and no header": "Flats\n\n" + BODY,
+    "row index": FRAME.to_csv(),
+    "row index without its cell": FRAME.to_csv(index_label=False),
+    "numbered columns": FRAME.drop(columns="city").set_axis(range(3), axis=1).to_csv(),
+    "line break in a cell": CLEAN.replace("New Bern", '"New\nBern"'),
+    "dirt in a text column": CLEAN.replace("Rome", "#REF!").replace("Oslo", "12"),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_files_as_people_save_them(cli, form):
+    output = cli("fit", "t.csv", "--json", content=SAME[form])
+    assert_allclose(weights(output), EXPECTED, rtol=1e-11)
+    assert json.loads(output.out)["n_rows"] == 6
+    assert "missing" not in output.err
+
+
+@pytest.mark.parametrize("form", ["line break in a cell", "empty rows", "decimal commas"])
+def test_a_file_in_many_pieces(cli, monkeypatch, form):
+    monkeypatch.setattr(reader, "_PIECE_CHARACTERS", 997)
+    header, body = SAME[form].split("\n", 1)
+    content = f"{header}\n{body * 1200}"
+    assert_allclose(weights(cli("fit", "t.csv", "--json", content=content)), EXPECTED, rtol=1e-10)
+    separator = header[4]
+    content += separator.join(["1", "oops", "x", "3"])
+    line = content.count("\n") + 1
+    assert f"line {line}, column 'floor area'" in cli("fit", "t.csv", content=content, status=1).err
+
+
+SETTLED = {
+    "other encoding": (CLEAN.replace("Rome", "Köln").encode("cp1252"), "--encoding", "cp1252"),
+    "utf-16": (CLEAN.encode("utf-16"), "--encoding", "utf-16"),
+    "utf-16 unmarked": (CLEAN.encode("utf-16-le"), "--encoding", "utf-16-le"),
+    "thousands": (CLEAN.replace(",", "\t").replace("1200.5", "1,200.5"), "--thousands", ","),
+    "units row": (f"{HEADER}\nm,m2,,EUR\n{BODY}", "--header", "1"),
+    "a number for a name": (f"size,2020,city,price\n{BODY}", "--header", "1"),
+    "years for names": (f"2019,2020,city,2021\n{BODY}", "--header", "1"),
+}
+
+
+@pytest.mark.parametrize("form", SETTLED)
+def test_the_message_names_the_flag_that_settles_it(cli, form):
+    content, flag, value = SETTLED[form]
+    assert flag in cli("fit", "t.csv", content=content, status=1).err
+    assert_allclose(weights(cli("fit", "t.csv", "--json", flag, value, content=content)), EXPECTED)
+
+
+def test_a_comma_before_three_digits_is_not_guessed(cli):
+    content = "x;y\n1;2,000\n2;4,000\n3;6,000\n"
+    assert "--decimal ',' or --thousands ','" in cli("fit", "t.csv", content=content, status=1).err
+    for flag, slope in ("--decimal", 2), ("--thousands", 2000):
+        assert weights(cli("fit", "t.csv", "--json", flag, ",", content=content))[
+            1
+        ] == pytest.approx(slope)
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "message"),
+    [
+        (CLEAN.replace("72", "7x2"), [], "line 3, column 'floor area': '7x2'"),
+        (CLEAN.replace("60", "abc"), [], "line 2, column 'floor area'"),
+        (CLEAN.replace("81", "inf"), [], "line 4, column 'floor area'"),
+        (BODY.replace("60", "abc"), [], "line 1 could be column names or data"),
+        (
+            FRAME.assign(price=FRAME.price.map("${}".format)).to_csv(index=False),
+            [],
+            "line 2, column 'price'",
+        ),
+        (CLEAN.replace("New Bern", "Bern,CH"), [], "line 4 has more cells"),
+        (CLEAN.replace("Riga", '"Riga'), [], "quote"),
+        ("a b c\n1 2 3\n4 6\n7 8 9\n1 3 2\n", [], "line 3 has fewer cells"),
+        (CLEAN, ["--target", "prise"], "Did you mean 'price'"),
+        (CLEAN, ["--target", "city"], "line 2, column 'city'"),
+        (CLEAN, ["--target", "1", "--features", "size"], "named twice"),
+        (CLEAN, ["--sample-weight", "2"], "line 7: the weight is negative"),
+        (CLEAN, ["--learning-rate", "1"], "largest stable rate"),
+        (CLEAN, ["--resume", "t.csv"], "not a fastgd model"),
+        (CLEAN, ["--save", "nowhere/m.npz"], "folder is missing"),
+        ("", [], "empty"),
+        (HEADER, [], "no rows of numbers"),
+        ("x\n1\n2\n", [], "two numeric columns"),
+    ],
+)
+def test_errors_take_one_line(cli, content, arguments, message):
+    assert message in cli("fit", "t.csv", *arguments, content=content, status=1).err
+
+
+def test_the_report_says_what_was_left_out(cli):
+    content = FRAME.to_csv().replace("72", "?").replace("1900.0", "") + "6,NA,NA,NA,NA\n"
+    report = cli("fit", "t.csv", content=content).out
+    assert "column1 (row index), city (text)" in report
+    assert "3 rows with a missing value" in report
+    assert "Rows            4\n" in report
+
+
+def test_unused_columns_may_be_dirty(cli):
+    output = cli(
+        "fit",
+        "t.csv",
+        "--json",
+        "--target",
+        "PRICE",
+        "--features",
+        "1",
+        content=CLEAN.replace("72", "7x2").replace("81", ""),
+    )
+    assert_allclose(weights(output), least_squares(FRAME[["size"]], FRAME["price"]))
+    assert list(json.loads(output.out)) == [
+        "intercept",
+        "coef",
+        "n_rows",
+        "n_iter",
+        "status",
+        "cost",
+        "rmse",
+        "r2",
+    ]
+
+
+def test_parquet_and_workbooks(cli):
+    FRAME.assign(day=pd.date_range("2020", periods=6)).to_parquet("t.parquet")
+    with pd.ExcelWriter("t.xlsx") as book:
+        FRAME.to_excel(book, startrow=2, startcol=1, index=False)
+        FRAME.astype(object).replace(72, "oops").to_excel(book, sheet_name="bad", startrow=2)
+    for name in "t.parquet", "t.xlsx":
+        assert_allclose(weights(cli("fit", name, "--json")), EXPECTED)
+    assert "line 5, column 'floor area'" in cli("fit", "t.xlsx", "--sheet", "bad", status=1).err
+
+
+def test_options_validation_and_resume(cli):
+    flags = ["--optimizer", "adam", "--batch-size", 2, "--loss", "huber", "--l1", 0.1, "--tol", 0]
+    cli("fit", "t.csv", *flags, "--max-iter", 10, "--validation", "t.csv", "--save", "m.npz")
+    output = cli(
+        "fit", "t.csv", "--resume", "m.npz", "--max-iter", "2e1", "--validation", "t.csv", "--json"
+    )
+    options = {"optimizer": "adam", "batch_size": 2, "loss": "huber", "l1": 0.1, "tol": 0}
+    unbroken = fastgd.fit(FRAME[["size", "floor area"]], FRAME["price"], max_iter=20, **options)
+    assert weights(output).tolist() == [unbroken.intercept, *unbroken.coef]
+
+
+@pytest.mark.parametrize("fitted_on", [CLEAN, BODY])
+@pytest.mark.parametrize("content", [BODY, "1.5,60\n1.75,72\n1.8,81\n1.62,55\n1.9,95\n1.55,-3\n"])
+def test_predict_without_names(cli, fitted_on, content):
+    cli("fit", "t.csv", "--save", "m.npz", content=fitted_on)
+    flags = []
+    if (fitted_on, content) == (CLEAN, BODY):
+        assert "--features" in cli("predict", "m.npz", "t.csv", content=content, status=1).err
+        flags = ["--features", 1, 2]
+    printed = cli("predict", "m.npz", "t.csv", *flags, content=content).out.split()[1:]
+    assert_allclose(np.array(printed, float), EXPECTED[0] + FRAME.iloc[:, :2] @ EXPECTED[1:])
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_predict_gives_a_row_for_each_row(cli, name):
+    cli("fit", "t.csv", "--save", "m.npz")
+    cli(
+        "predict",
+        "m.npz",
+        "t.csv",
+        "--output",
+        name,
+        content="Floor Area,size\n1,0\n?,1\n,\n0,1\nNA,NA\n\n",
+    )
+    written = pd.read_csv(name) if name.endswith("csv") else pd.read_parquet(name)
+    expected = [EXPECTED[0] + EXPECTED[2], np.nan, np.nan, EXPECTED[0] + EXPECTED[1], np.nan]
+    assert_allclose(written["prediction"], expected)
+    assert (
+        "no column 'floor area'"
+        in cli("predict", "m.npz", "t.csv", content="size,x\n1,2", status=1).err
+    )
+
+
+def test_no_output_replaces_an_input(cli, tmp_path):
+    cli("fit", "t.csv", "--save", "m.npz")
+    (tmp_path / "link.csv").symlink_to("t.csv")
+    predict = "predict", "m.npz", "t.csv", "--output"
+    for arguments in (
+        ("fit", "t.csv", "--save", "./t.csv"),
+        (*predict, "link.csv"),
+        (*predict, "m.npz"),
+    ):
+        assert "is an input" in cli(*arguments, status=1).err
+        assert (tmp_path / "t.csv").read_text() == CLEAN
+
+
+def test_fit_draws_its_pictures(cli, tmp_path):
+    cli("fit", "t.csv", "--plot", "a/b")
+    drawn = {path.name for path in (tmp_path / "a/b").iterdir()}
+    assert drawn == {"cost.png", "fit.png", "path.png", "weights.png", "cost.gif", "fit.gif"}
+
+
+def test_demo(cli, tmp_path):
+    report = cli("demo", "--plot", "pictures").out
+    for figure in "3281.92", "2,500,000", "24.93780", "8.103613", "4.02582", "0.721051", "25.8254":
+        assert figure in report
+    for figure in "48.8208268", "1.01409009", "1.30014281", "5.31455333", "10.273233", "simulated":
+        assert figure in report
+    assert len(list((tmp_path / "pictures").iterdir())) == 14
+
+
+def command(*arguments, **options):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    return subprocess.Popen(
+        [sys.executable, "-m", "fastgd", *arguments], cwd=ROOT, text=True, **pipes, **options
+    )
+
+
+def test_standard_input():
+    printed, _ = command("fit", "-", "--json").communicate(CLEAN)
+    assert json.loads(printed)["intercept"] == pytest.approx(EXPECTED[0])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_prints_and_saves_the_run(cli, tmp_path):
+    (tmp_path / "t.csv").write_text(CLEAN)
+    flags = "--learning-rate 1e-9 --max-iter 1e15 --engine fused --tol 0 --progress --json --save"
+    running = command(
+        "fit", str(tmp_path / "t.csv"), *flags.split(), str(tmp_path / "m.npz"),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )  # fmt: skip
+    while "cost=" not in (line := running.stderr.readline()):
+        assert line
+    running.send_signal(signal.SIGINT)
+    printed, notes = running.communicate()
+    assert (running.returncode, json.loads(printed)["status"]) == (130, "interrupted")
+    assert "Traceback" not in notes
+    total = json.loads(printed)["n_iter"] + 5
+    assert (
+        json.loads(cli("fit", "t.csv", "--resume", "m.npz", "--max-iter", total, "--json").out)[
+            "n_iter"
+        ]
+        == total
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "rows", "form"),
+    [
+        ("tables/winequality-red.csv", "quality", 1599, {"sep": ";"}),
+        ("tables/Advertising.csv", "sales", 200, {"index_col": 0}),
+        ("tables/california_housing.csv", "median_house_value", 20433, {}),
+        ("tables/Fish.csv", "Weight(g)", 159, {}),
+        ("tables/auto-mpg.data", 1, 392, {"sep": r"\s+", "header": None, "na_values": "?"}),
+        ("tutorials/ww2data500.csv", 2, 500, {"header": None}),
+        ("tutorials/nedrich_data.csv", 2, 100, {"header": None}),
+        ("tutorials/ex1data1.txt", 2, 97, {"header": None}),
+    ],
+)
+def test_public_tables(cli, reference_data, name, target, rows, form):
+    output = cli("fit", reference_data / name, "--target", target, "--json")
+    table = pd.read_csv(reference_data / name, **form).select_dtypes("number").dropna()
+    y = table.pop(target if isinstance(target, str) else target - 1)
+    assert json.loads(output.out)["n_rows"] == len(y) == rows
+    assert_close(weights(output), least_squares(table, y), 1e-10)
