@@ -6,39 +6,42 @@ from typing import Any
 import numpy as np
 
 from fastgd._engines.validation import Validation
-from fastgd._inputs.prediction import matching_data
+from fastgd._fit import fit
+from fastgd._inputs import as_data
+from fastgd._inputs.data import Piece
 from fastgd._result import Result
 from fastgd.plot._canvas import PLAIN, Axes, axes, drawn_rows, legend, names
 from fastgd.plot._model import thinned
 
-_GRID = 160
-_EXACT_UP_TO = 20  # columns; beyond, and for Huber loss, contours come from a sample of rows
+_GRID = 240
+_MOST_ROWS = 25_000
 
 
-def _costs(
-    result: Result, X: Any, y: Any, sample_weight: Any, pair: list[int], grid: np.ndarray
-) -> np.ndarray:
-    """The cost with two weights taken from `grid`, and the others as the run left them."""
-    settings, d = result._settings, len(result.coef)
-    final, moving = np.append(result.coef, result.intercept), [j for j in pair if j < d]
-    if d > _EXACT_UP_TO or settings.loss == "huber":
-        # Only the moving columns matter: what the others predict goes into the target.
-        sample, held = thinned(result, X, y, sample_weight), final.copy()
+class _Slice:
+    """The cost as two weights move, with the others as the run left them."""
+
+    def __init__(self, result: Result, sample: Piece, pair: list[int]) -> None:
+        self._settings, d = result._settings, len(result.coef)
+        held = np.append(result.coef, result.intercept)
         held[pair] = 0
-        X, y = (
-            sample._replace(X=sample.X[:, moving]).dense(),
-            sample.y - sample.X @ held[:d] - held[d],
-        )
-        data = matching_data(X, y, sample.weight, None, len(moving))
-        rows = np.zeros((len(grid), len(moving) + 1))
-        rows[:, [moving.index(j) if j < d else -1 for j in pair]] = grid
-    else:
-        data = matching_data(X, y, sample_weight, result.feature_names, d)
-        rows = np.tile(final, (len(grid), 1))
-        rows[:, pair] = grid
-    coef = grid[:, [j < d for j in pair]]  # the others' penalty is the same everywhere
-    penalty = (settings.l2 / 2 * coef**2 + settings.l1 * np.abs(coef)).sum(axis=1)
-    return Validation(data, settings, len(rows)).costs(rows) + penalty
+        # What the held weights predict goes into the target, which leaves a tiny problem.
+        self._X = sample._replace(X=sample.X[:, [j for j in pair if j < d]]).dense()
+        self._y, self._weight = sample.y - sample.X @ held[:d] - held[d], sample.weight
+        self._places = [0, 1] if d not in pair else [int(j == d) for j in pair]
+
+    def costs(self, points: np.ndarray) -> np.ndarray:
+        settings, rows = self._settings, np.zeros((len(points), 3))
+        rows[:, self._places] = points
+        coef = rows[:, : self._X.shape[1]]
+        penalty = (settings.l2 / 2 * coef**2 + settings.l1 * np.abs(coef)).sum(axis=1)
+        data = as_data(self._X, self._y, self._weight)
+        return Validation(data, settings, len(rows)).costs(rows) + penalty
+
+    def lowest(self) -> np.ndarray:
+        shape = {name: getattr(self._settings, name) for name in ("loss", "huber_delta", "l2", "l1")}
+        has_intercept = self._X.shape[1] == 1
+        best = fit(self._X, self._y, sample_weight=self._weight, fit_intercept=has_intercept, **shape)
+        return np.append(best.coef, best.intercept)[self._places]
 
 
 def _span(values: np.ndarray) -> np.ndarray:
@@ -58,7 +61,7 @@ def path(
     """Two weights' way over the contours of the cost, with the others held at their last values.
 
     `weights` names the two, out of "intercept" and the features. The default is the first two
-    features, or the intercept and the only one.
+    features, or the intercept and the only one. Beyond 25,000 rows, contours come from a sample.
     """
     labels, d = [*names(result)[0], "intercept"], len(result.coef)
     if weights is None:
@@ -70,13 +73,14 @@ def path(
     history, rows = result.history, drawn_rows(len(result.history))
     rows = rows[history.cost[rows] <= 1e4 * result.initial_cost]  # a blow-up would hide the start
     across, up = (history.coef[rows, j] if j < d else history.intercept[rows] for j in pair)
-    mesh = np.meshgrid(_span(across), _span(up))
-    grid = np.column_stack([each.ravel() for each in mesh])
-    costs = _costs(result, X, y, sample_weight, pair, grid).reshape(_GRID, _GRID)
+    costs_of = _Slice(result, thinned(result, X, y, sample_weight, _MOST_ROWS), pair)
+    lowest = costs_of.lowest()
+    mesh = np.meshgrid(_span(np.append(across, lowest[0])), _span(np.append(up, lowest[1])))
+    costs = costs_of.costs(np.column_stack([each.ravel() for each in mesh])).reshape(_GRID, _GRID)
 
     ax = axes(ax)
     if (rise := np.ptp(costs)) > 0:
-        levels = np.unique(costs.min() + rise * np.geomspace(1e-3, 0.8, 10))
+        levels = np.unique(costs.min() + rise * np.geomspace(1e-4, 0.8, 12))
         ax.contour(*mesh, costs, levels, colors="grey", linewidths=0.6, alpha=0.7)
     marks = ax.plot(across, up, ".-", color="C1", markersize=3, label="descent")
     marks += ax.plot(across[0], up[0], "o", color="C0", label="start")
@@ -88,6 +92,9 @@ def path(
         markersize=11,
         label=f"step {history.iteration[rows[-1]]:,}",
     )
+    marks += ax.plot(*lowest, "k+", markersize=11, label="lowest cost")
+    if d + result._settings.fit_intercept > 2:
+        ax.set_title("contours with the other weights at their last values", fontsize="small")
     ax.set_xlabel(labels[pair[0]], **PLAIN)
     ax.set_ylabel(labels[pair[1]], **PLAIN)
     legend(ax, marks)

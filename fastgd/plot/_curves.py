@@ -74,6 +74,7 @@ def weights(result: Result, *, ax: Axes | None = None) -> Axes:
         sizes.max() > 30 * (typical := np.median(sizes)) > 0
     ):  # one large weight would flatten the rest
         ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(typical)), linscale=2)
+        ax.autoscale_view()
     ax.set_ylabel("weight")
     if len(lines) <= _MOST_LABELS:
         legend(ax, lines)

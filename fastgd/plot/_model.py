@@ -12,12 +12,12 @@ from fastgd.plot._canvas import PLAIN, Axes, axes, legend, names
 _MOST_POINTS = 3000
 
 
-def thinned(result: Result, X: Any, y: Any, sample_weight: Any = None) -> Piece:
-    """A few thousand rows at most, the same ones each time."""
+def thinned(result: Result, X: Any, y: Any, sample_weight: Any, most: int) -> Piece:
+    """About `most` rows at most, the same ones each time."""
     data = matching_data(X, y, sample_weight, result.feature_names, len(result.coef))
     data.summary()
 
-    share = _MOST_POINTS / data.n
+    share = most / data.n
 
     def thin(piece: Piece) -> list[Piece]:
         # Not every k-th row: that could fall in with a pattern in the data.
@@ -38,21 +38,21 @@ class Scene:
 
     def __init__(self, result: Result, X: Any, y: Any, ax: Axes) -> None:
         self._history, self.ax, self.d = result.history, ax, len(result.coef)
-        sample, (features, target) = thinned(result, X, y), names(result)
+        sample, (features, target) = thinned(result, X, y, None, _MOST_POINTS), names(result)
         self._X, self._y = sample.X if self.d > 2 else sample.dense(), sample.y
         self._dots = {"s": 12 if len(sample.y) < 1000 else 5, "alpha": 0.5, "linewidths": 0}
         if self.d > 2:
             labels = [f"actual {target}", f"predicted {target}"]
             ax.plot(*[[self._y.min(), self._y.max()]] * 2, color="grey", linewidth=1)
         else:
-            labels = [*features, target]
-            ax.scatter(*self._X.T, self._y, color="C0", **self._dots)
+            labels, flat = [*features, target], {"depthshade": False} if self.d == 2 else {}
+            ax.scatter(*self._X.T, self._y, color="C0", **self._dots, **flat)
         for axis, label in zip("xyz", labels, strict=False):
             getattr(ax, f"set_{axis}label")(label, **PLAIN)
         if self.d == 2:
             ax.computed_zorder = False
             ax.view_init(elev=18, azim=-115)
-            ax.set_box_aspect(None, zoom=0.92)
+            ax.set_box_aspect(None, zoom=1.05)
 
     def draw(self, row: int, **style: Any) -> Any:
         """Draw the model at this row of the history, and return the artist."""
@@ -63,7 +63,7 @@ class Scene:
         fitted = intercept + sum(weight * grid for weight, grid in zip(coef, ends, strict=True))
         if self.d == 1:
             return self.ax.plot(*ends, fitted, **style)[0]
-        return self.ax.plot_surface(*ends, fitted, alpha=0.35, shade=False, **style)
+        return self.ax.plot_surface(*ends, fitted, alpha=0.3, shade=False, zorder=0, **style)
 
 
 def fit(result: Result, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:

@@ -1,0 +1,1 @@
+"""fastgd beside its rivals. Run with `pytest --benchmark-only`."""

@@ -1,0 +1,1 @@
+"""One adapter for each rival. Descents return their weights with the intercept first."""
