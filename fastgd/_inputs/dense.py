@@ -17,7 +17,7 @@ from fastgd._kernels.simd import LANES
 
 # Widths that get a kernel of their own. Each costs a compilation, and small data gains least.
 _NARROW_IF_SMALL, _NARROW = 4, 2 * LANES
-_FOUR_ROWS, _ONE_ROW = constant(4), constant(1)
+_FOUR, _ONE = constant(4), constant(1)
 _PRODUCT_SEGMENT = 2**32  # multiplications in one kernel call
 
 
@@ -26,10 +26,15 @@ def _power_of_two(most: float) -> int:
     return 1 << max(int(most), 1).bit_length() - 1
 
 
+def _strip(cells: int, d: int) -> np.ndarray:
+    """Long strips read memory best, until one no longer fits in the inner caches."""
+    return _FOUR if cells <= SMALL else constant(2 * LANES if d <= 400 else 8)
+
+
 def _aligned_copy(X: np.ndarray | ColumnList) -> np.ndarray:
     """A float64 copy whose long side is contiguous, and so fills whole vectors."""
     n, d = X.shape
-    by_columns = n >= 2 * d or d <= _NARROW_IF_SMALL
+    by_columns = n >= max(4 * d, 3 * LANES) or d <= _NARROW_IF_SMALL
     copy = aligned_zeros(d, n)[:, :n].T if by_columns else aligned_zeros(n, d)[:, :d]
     copy[...] = X[:]
     return copy
@@ -49,19 +54,20 @@ class Dense(Local):
         self.cells = X.shape[0] * X.shape[1]
         if self.cells <= SMALL:
             X = _aligned_copy(X)
+        strip = _strip(self.cells, X.shape[1])
         if isinstance(X, ColumnList):
             self._columns = [for_kernels(column) for column in X.columns]
             addresses = np.array([column.ctypes.data for column in self._columns], np.intp)
-            self.table: Table = Columns(addresses, self._columns[0][:0])
+            self.table: Table = Columns(addresses, self._columns[0][:0], strip)
         else:
             X = for_kernels(X)
             if X.itemsize not in X.strides:
                 X = for_kernels(X.copy())
             if X.strides[0] == X.itemsize:
                 first = X.__array_interface__["data"][0]
-                self.table = Columns(np.arange(X.shape[1]) * X.strides[1] + first, X[:0, 0])
+                self.table = Columns(np.arange(X.shape[1]) * X.strides[1] + first, X[:0, 0], strip)
             else:
-                self.table = Rows(X, _FOUR_ROWS)
+                self.table = Rows(X, _FOUR)
         super().__init__(X, y, sample_weight, labels, n_threads)
 
     @functools.cached_property
@@ -70,8 +76,7 @@ class Dense(Local):
             return [np.array([0, self.n])]
         count = -(-self.cells // SEGMENT)
         rows = self.n / count
-        # A block's sums must be small beside its rows, and columns need tiles to overlap.
-        least_rows = 1024 if isinstance(self.table, Columns) else 128
+        least_rows = 512  # beside which a block's own sums are small
         blocks = _power_of_two(min(rows * self.d / 2**16, rows / least_rows, 64))
         return self.split_rows(count, max(blocks, 2 if rows >= 64 else 1))
 
@@ -81,14 +86,14 @@ class Dense(Local):
         table = self.table
         if self.d <= (_NARROW_IF_SMALL * repeated if self.is_small else _NARROW):
             if isinstance(table, Columns):
-                table = NarrowColumns(*table, constant(self.d))
+                table = NarrowColumns(table.addresses, table.sample, constant(self.d))
             elif self.X.flags.c_contiguous:
                 table = NarrowRows(self.X.reshape(-1), constant(self.d))
         return LocalSweeper(self, table, self.problem(centre, huber_delta))
 
     def batch_table(self, size: int, centre: np.ndarray | None) -> tuple[Table, np.ndarray | None]:
         cells = self.table.cells if isinstance(self.table, Rows) else self._in_rows
-        return Rows(cells, _ONE_ROW if size < 3 else _FOUR_ROWS), centre
+        return Rows(cells, _ONE if size < 3 else _FOUR), centre
 
     @functools.cached_property
     def _in_rows(self) -> np.ndarray:
@@ -106,7 +111,7 @@ class Dense(Local):
 
     def _deviations(self, shift: np.ndarray, with_products: bool) -> tuple[Any, ...]:
         d, workers, shares = self.d, self.threads, 1
-        segments, tile_rows = self.segments, self._tile_rows(max(2**12, 32 * d))
+        segments, tile_rows = self.segments, self._tile_rows(max(2**11 if d < 16 else 2**14, 64 * d))
         if with_products and not self.is_small:
             count = max(len(segments), math.ceil(self.cells * d / _PRODUCT_SEGMENT))
             blocks = min(len(segments[0]) - 1, _power_of_two(self.n / (64 * d * count)))

@@ -111,6 +111,8 @@ class Local(Data):
 
     def split_rows(self, segments: int, blocks: int) -> list[np.ndarray]:
         edges = np.arange(segments * blocks + 1) * self.n // (segments * blocks)
+        if edges[1] > 256:
+            edges[:-1] -= edges[:-1] % 128  # whole strips need no masks
         return [edges[first : first + blocks + 1] for first in range(0, len(edges) - 1, blocks)]
 
     def problem(

@@ -8,7 +8,8 @@ overwrites `sums` with d + 2 totals, none yet divided by the number of rows:
     sums[d + 1]  twice the loss
 
 where `slope` is the derivative of a row's weighted loss by its residual. Each layout has the
-sweep that reads it fastest; all of them share `_loss`.
+sweep that reads it fastest; all of them share `_loss`. Those that visit their cells twice
+prefetch half of the next ones on each visit, so that memory never stands idle.
 """
 
 from typing import Any
@@ -28,15 +29,14 @@ from fastgd._kernels.layouts import (
 )
 from fastgd._kernels.memory import (
     ONE,
-    SQUARE,
     gather,
     keep,
     line,
     load,
     load_interleaved,
+    load_strip,
     numbers,
     prefetch,
-    scratch,
     spread,
     store,
 )
@@ -47,8 +47,6 @@ Run = Any  # a pointer to float64
 
 LOOKAHEAD = 32  # shuffled rows are requested this many positions early
 _CELLS_AHEAD = 256  # and consecutive cells this many
-_TILE_CELLS = 16384  # a tile of columns should stay in the L2 cache
-_TILE_ROWS_MIN, _TILE_ROWS_MAX = 256, 2048  # shorter runs waste memory bandwidth
 
 
 @parallel_kernel
@@ -117,6 +115,9 @@ def _loss(residual: Pack, weight: Pack, huber_delta: float | None, cost: Pack) -
 
 
 def _narrow_rows(X: NarrowRows, i: int, left: int) -> Pack:
+    width = len(X.width.shape)
+    for part in range(width):
+        prefetch(X.cells, i * width + part * LANES + 2 * _CELLS_AHEAD)
     return load_interleaved(X.cells, i, left, X.width.shape)
 
 
@@ -148,10 +149,10 @@ def _sweep_narrow(
 
 
 @subroutine
-def _row_walk(order: np.ndarray | None, groups: int, size: int) -> tuple[int, int, int, int]:
+def _row_walk(order: np.ndarray | None, groups: int, size: int, d: int) -> tuple[int, int, int, int]:
     """Rows between groups, rows between a group's members, and rows and cells to prefetch."""
     if order is None:
-        return 1, groups, 0, _CELLS_AHEAD  # several distant streams read memory fastest
+        return 1, groups, 0, _CELLS_AHEAD + d // 2  # several distant streams read memory fastest
     return size, 1, LOOKAHEAD, 0
 
 
@@ -166,7 +167,7 @@ def _sweep_rows(
         store(sums, j, slopes)
     intercept = spread(weights, d, ONE)
     groups = (stop - start + len(group) - 1) // len(group)
-    stride, gap, rows_ahead, cells_ahead = _row_walk(order, groups, len(group))
+    stride, gap, rows_ahead, cells_ahead = _row_walk(order, groups, len(group), d)
     for number in range(groups):
         i = start + number * stride
         members = numbers(order, i, gap, stop - i, group)
@@ -177,15 +178,16 @@ def _sweep_rows(
         coming = line(X.cells, numbers(order, i + rows_ahead, gap, stop - i, group))
         products = splat(0.0, group)
         for j in range(0, d, LANES):
-            prefetch(coming, j + cells_ahead)
+            prefetch(coming, cells_ahead + j // 2)
             x = load(rows, j, d - j) - load(centre, j, None)
             products = fma(x, load(weights, j, None), products)
-        prefetch(coming, d - 1 + cells_ahead)
+        prefetch(coming, cells_ahead + d - 1)
         residual = keep(totals(products) + (intercept - gather(y, members)), count)
         slope, cost = _loss(residual, gather(sample_weight, members), huber_delta, cost)
         slopes += slope
         factors = spread_lanes(slope, group)
         for j in range(0, d, LANES):
+            prefetch(coming, cells_ahead + (d + j) // 2)
             x = load(rows, j, d - j) - load(centre, j, None)
             store(sums, j, dot(x, factors, load(sums, j, None)))
     sums[d] = total(slopes)
@@ -195,53 +197,31 @@ def _sweep_rows(
 def _sweep_columns(
     X: Columns, problem: Problem, weights: np.ndarray, start: int, stop: int, sums: Run
 ) -> None:
-    """Tiles of rows. A residual needs every column, so the gradient runs one tile behind.
-
-    Doing both in one loop keeps memory streaming while the earlier tile is read from cache.
-    """
+    """A strip of rows, with its residuals in registers, crosses the columns twice."""
     y, sample_weight, centre, huber_delta, _, _, d = problem
-    slopes = cost = splat(0.0, ONE)
+    strip, zero = X.strip.shape, splat(0.0, ONE)
+    height = len(strip) * LANES
     for j in range(0, d + 2, LANES):
-        store(sums, j, slopes)
-    intercept = spread(weights, d, ONE)
-    residuals, earlier_slopes = scratch(_TILE_ROWS_MAX), scratch(_TILE_ROWS_MAX)
-    tile = min(max(_TILE_CELLS // d // 32 * 32, _TILE_ROWS_MIN), _TILE_ROWS_MAX)
-    earlier_height = 0
-    for top in range(start, stop + tile, tile):
-        height, earlier = min(tile, stop - top), top - tile
-        overlap = max(min(height, earlier_height), 0) // LANES * LANES
-        for i in range(0, height, LANES):
-            store(residuals, i, intercept - load(y, top + i, height - i))
-        for j in range(0, d, LANES):
-            columns = line(X, numbers(None, j, 1, d - j, SQUARE))
-            coef = spread_lanes(keep(load(weights, j, None), d - j), SQUARE)
-            offset = spread(centre, j, SQUARE)
-            products = splat(0.0, SQUARE)
-            after = j + LANES if j + LANES < d else 0
-            coming = line(X, numbers(None, after, 1, d - after, SQUARE))
-            coming_top = top if after else top + tile
-            for i in range(0, overlap, LANES):
-                prefetch(coming, coming_top + i)
-                prefetch(coming, coming_top - tile + i)
-                x = load(columns, top + i, None) - offset
-                store(residuals, i, dot(x, coef, load(residuals, i, None)))
-                x = load(columns, earlier + i, None) - offset
-                products = fma(x, load(earlier_slopes, i, None), products)
-            for i in range(overlap, height, LANES):
-                x = load(columns, top + i, height - i) - offset
-                store(residuals, i, dot(x, coef, load(residuals, i, None)))
-            for i in range(overlap, earlier_height, LANES):
-                x = load(columns, earlier + i, earlier_height - i) - offset
-                products = fma(x, load(earlier_slopes, i, None), products)
-            if earlier_height > 0:
-                store(sums, j, load(sums, j, None) + totals(products))
-        for i in range(0, height, LANES):
-            residual = keep(load(residuals, i, None), height - i)
-            weight = load(sample_weight, top + i, height - i)
-            slope, cost = _loss(residual, weight, huber_delta, cost)
-            slopes += slope
-            store(earlier_slopes, i, slope)
-        earlier_height = height
+        store(sums, j, zero)
+    slopes = cost = splat(0.0, strip)
+    for top in range(start, stop, height):
+        left, ahead = stop - top, top + height + height // 2
+        residual = splat(weights[d], strip) - load_strip(y, top, left, strip)
+        for j in range(d):
+            column = line(X, j)
+            for i in range(0, height // 2, LANES):
+                prefetch(column, ahead + i)
+            x = load_strip(column, top, left, strip) - spread(centre, j, ONE)
+            residual = fma(x, weights[j], residual)
+        weight = load_strip(sample_weight, top, left, strip)
+        slope, cost = _loss(keep(residual, left), weight, huber_delta, cost)
+        slopes += slope
+        for j in range(d):
+            column = line(X, j)
+            for i in range(height // 2, height, LANES):
+                prefetch(column, ahead + i)
+            x = load_strip(column, top, left, strip) - spread(centre, j, ONE)
+            sums[j] += total(dot(x, slope, zero))
     sums[d] = total(slopes)
     sums[d + 1] = total(cost)
 

@@ -25,6 +25,7 @@ class Columns(NamedTuple):
 
     addresses: np.ndarray
     sample: np.ndarray  # gives the cells' type
+    strip: np.ndarray  # constant(vectors of rows handled at once)
 
 
 class NarrowRows(NamedTuple):

@@ -71,6 +71,13 @@ class _Run:
         arguments = pointer, INT32(1), self.emit.first_lanes(left), ir.Constant(raw, None)
         return self.widen(self.emit.call(name, raw, *arguments))
 
+    def strip(self, index: ir.Value, left: ir.Value | None, count: int) -> list[ir.Value]:
+        builder, vectors = self.emit.ir, []
+        for offset in map(INT64, range(0, count * LANES, LANES)):
+            start = builder.add(index, _clamp(builder, offset, left))
+            vectors.append(self.read(start, None if left is None else builder.sub(left, offset)))
+        return vectors
+
     def gather(self, index_of: Callable[[ir.Value], ir.Value], left: ir.Value | None) -> ir.Value:
         builder = self.emit.ir
         vector = ir.Constant(ir.VectorType(self.element, LANES), None)
@@ -117,12 +124,12 @@ def _pack_of(run: Any, count: int) -> Any:
     return types.none if run == types.none else PackType(count)
 
 
-def _whole_or_part(emit: Emitter, left: Any, read: Callable[[Any], list[ir.Value]]) -> ir.Value:
+def _whole_or_part(emit: Emitter, left: Any, read: Callable[[Any], list[ir.Value]], span: int = 1) -> ir.Value:
     """Mask only at the end of the data: some processors have no fast masked load."""
     if left is None:
         return emit.pack(read(None))
     builder, results = emit.ir, []
-    with builder.if_else(builder.icmp_signed(">=", left, INT64(LANES)), likely=True) as branches:
+    with builder.if_else(builder.icmp_signed(">=", left, INT64(span * LANES)), likely=True) as branches:
         for branch, limit in zip(branches, (None, left), strict=True):
             with branch:
                 results.append((read(limit), builder.block))
@@ -145,6 +152,17 @@ def load(typing: Any, runs: Any, index: Any, left: Any) -> Any:
 
 
 @operation
+def load_strip(typing: Any, run: Any, index: Any, left: Any, like: Any) -> Any:
+    """As many consecutive vectors as `like` has. None gives None."""
+    count = count_of(like)
+
+    def body(emit: Emitter, cells: _Run, at: Any, remaining: Any, _: Any) -> ir.Value:
+        return _whole_or_part(emit, remaining, lambda limit: cells.strip(at, limit, count), count)
+
+    return _define(_pack_of(run, count), (run, index, left, like), body)
+
+
+@operation
 def load_interleaved(typing: Any, run: Any, row: Any, left: Any, like: Any) -> Any:
     """`LANES` rows of a flat, row-major table as wide as `like`: a vector for each column."""
     width = count_of(like)
@@ -155,11 +173,7 @@ def load_interleaved(typing: Any, run: Any, row: Any, left: Any, like: Any) -> A
         def read(limit: Any) -> list[ir.Value]:
             start = builder.mul(first, INT64(width))
             end = None if limit is None else builder.mul(limit, INT64(width))
-            parts = [
-                cells.read(builder.add(start, at), None if end is None else builder.sub(end, at))
-                for at in map(INT64, range(0, width * LANES, LANES))
-            ]
-            return deinterleave(emit, parts)
+            return deinterleave(emit, cells.strip(start, end, width))
 
         return _whole_or_part(emit, rows_left, read)
 
@@ -206,15 +220,17 @@ def store(typing: Any, runs: Any, index: Any, pack: Any) -> Any:
 
 @operation
 def keep(typing: Any, vector: Any, left: Any) -> Any:
-    """Zero the lanes past the end."""
+    """Zero the lanes past the end, in consecutive vectors."""
 
     def body(emit: Emitter, vectors: list[ir.Value], remaining: Any) -> ir.Value:
         def cut(limit: Any) -> list[ir.Value]:
             if limit is None:
                 return vectors
-            return [emit.ir.select(emit.first_lanes(limit), each, ZERO) for each in vectors]
+            lefts = (emit.ir.sub(limit, INT64(k * LANES)) for k in range(len(vectors)))
+            masks = zip(map(emit.first_lanes, lefts), vectors, strict=True)
+            return [emit.ir.select(mask, each, ZERO) for mask, each in masks]
 
-        return _whole_or_part(emit, remaining, cut)
+        return _whole_or_part(emit, remaining, cut, len(vectors))
 
     return _define(vector, (vector, left), body)
 

@@ -1,5 +1,6 @@
 """Operations that move numbers between the lanes of packs."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -64,11 +65,11 @@ def totals(typing: Any, pack: Any) -> Any:
 
 @operation
 def total(typing: Any, vector: Any) -> Any:
-    """The sum of the lanes of one vector."""
+    """The sum of all lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
         emit = Emitter(context, builder)
-        (rest,) = emit.vectors(vector, values[0])
+        rest = functools.reduce(builder.fadd, emit.vectors(vector, values[0]))
         while (half := rest.type.count // 2) > 0:
             halves = (emit.shuffle(rest, rest, range(at, at + half)) for at in (0, half))
             rest = builder.fadd(*halves)

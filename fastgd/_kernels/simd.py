@@ -157,6 +157,8 @@ def absolute(typing: Any, a: Any) -> Any:
 
 @operation
 def root(typing: Any, a: Any) -> Any:
+    if a == types.none:
+        return a(a), lambda context, *_: context.get_dummy_value()
     return _lanewise(lambda emit, x: emit.math("sqrt", x), a)
 
 

@@ -35,7 +35,7 @@ from fastgd._kernels.simd import (
     root,
     splat,
 )
-from fastgd._kernels.tiles import fill_tile
+from fastgd._kernels.tiles import fill_tile, next_tile
 
 MAX_TILE_ROWS = 512
 # Products are taken between two small sets of columns, with all their sums in registers.
@@ -139,13 +139,14 @@ def _work(
         for top in range(edges[block], edges[block + 1], tile_rows):
             height = min(tile_rows, edges[block + 1] - top)
             fill_tile(X, problem.d, top, height, tile)
-            _tally_tile(problem, shift, top, height, tile, tally, block, share == 0)
+            _tally_tile(X, problem, shift, top, height, tile, tally, block, share == 0)
             if tally.products.shape[1]:
                 _multiply(tile, problem.d + 1, height, tally.products, block, share, shares)
 
 
 @subroutine
 def _tally_tile(
+    X: Table,
     problem: Problem,
     shift: np.ndarray,
     top: int,
@@ -159,20 +160,24 @@ def _tally_tile(
     y, sample_weight, _, _, _, _, d = problem
     keys, roots = scratch(MAX_TILE_ROWS), scratch(MAX_TILE_ROWS)
     for i in range(height + -height % LANES):
-        keys[i] = hash_key(top + i) if i < height else 0.0
+        keys[i] = hash_key(top + i)
     zero = weight = marks = splat(0.0, ONE)
     for i in range(0, height, LANES):
-        weights = keep(splat(1.0, ONE), height - i) * load(sample_weight, top + i, height - i)
-        weight += weights
-        marks = integer_fma(fold_bits(weights), load(keys, i, None), marks)
-        store(roots, i, root(weights))  # a negative weight becomes NaN, and is caught as one
+        prefetch(y, top + height + i)
+        ones, given = keep(zero + 1.0, height - i), load(sample_weight, top + i, height - i)
+        weight += ones * given
+        store(keys, i, keep(load(keys, i, None), height - i))
+        marks = integer_fma(fold_bits(ones * given), load(keys, i, None), marks)
+        store(roots, i, ones * root(given))  # a negative weight becomes NaN, and is caught as one
         store(line(tile, d), i, load(y, top + i, height - i))
     digest = marks
     moments = line(tally.moments, block)
     for j in range(d + 1):
         column, near_mean = line(tile, j), shift[j]
         deviations = squares = sizes = marks = zero
+        coming, first = next_tile(X, min(j, d - 1), top, height)
         for i in range(0, height, LANES):
+            prefetch(coming, first + i)
             value, factor = load(column, i, None), load(roots, i, None)
             marks = integer_fma(fold_bits(value), load(keys, i, None), marks)
             deviation = (value - near_mean) * factor
