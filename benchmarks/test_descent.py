@@ -34,7 +34,11 @@ def closed_form(X, y, rate, steps):
     A = np.column_stack([np.ones(len(X)), X])
     values, vectors = np.linalg.eigh(A.T @ A / len(X))
     values = np.maximum(values, 1e-30)
-    return vectors @ (-np.expm1(steps * np.log1p(-rate * values)) / values * (y @ A @ vectors)) / len(X)
+    return (
+        vectors
+        @ (-np.expm1(steps * np.log1p(-rate * values)) / values * (y @ A @ vectors))
+        / len(X)
+    )
 
 
 def job_prospects():
@@ -47,7 +51,9 @@ def test_job_prospects(timed, check, name):
     X, y = job_prospects()
     steps = 2_500_000 if "fastgd" in name else 1000 if name == "Python loops" else 50_000
     run = CONTESTANTS[name](X, y, 1e-4, steps)
-    check(timed(run, "job prospects", "500 × 2", name, steps, 3), closed_form(X, y, 1e-4, steps), 1e-8)
+    check(
+        timed(run, "job prospects", "500 × 2", name, steps, 3), closed_form(X, y, 1e-4, steps), 1e-8
+    )
 
 
 @pytest.mark.parametrize("name", ["fastgd fused", "NumPy", "Numba loops", "JAX"])
@@ -112,7 +118,9 @@ GRID += [(5000, 400, 2000), (100, 2000, 100), (100, 2000, 10_000)]
 def test_choice_of_engine(timed, check, n, d, steps, engine):
     X, y = problems.dense(n, d)
     name = "fastgd auto" if engine == "auto" else engine
-    found = timed(ours(X, y, 1e-3, steps, engine), "engines", f"{n:,} × {d:,}, {steps:,} steps", name)
+    found = timed(
+        ours(X, y, 1e-3, steps, engine), "engines", f"{n:,} × {d:,}, {steps:,} steps", name
+    )
     check(found, ours(X, y, 1e-3, steps, "spectral" if engine == "fused" else "fused")(), 1e-9)
 
 
@@ -120,5 +128,11 @@ def test_choice_of_engine(timed, check, n, d, steps, engine):
 def test_progress_bar(timed, name):
     X, y = job_prospects()
     options = {"learning_rate": 1e-4, "max_iter": 2.5e6, "tol": 0, "engine": "fused"}
-    result = timed(lambda: fastgd.fit(X, y, progress=name != "without", **options), "progress", "500 × 2", name, rounds=5)
+    result = timed(
+        lambda: fastgd.fit(X, y, progress=name != "without", **options),
+        "progress",
+        "500 × 2",
+        name,
+        rounds=5,
+    )
     assert result.cost == pytest.approx(8.10361378973055)

@@ -53,7 +53,9 @@ def test_sparse_fit(timed, check, shape, name):
 
 def lazy(X, y, rows):
     """Chunks already in memory, so that neither side is timed on making them."""
-    return [da.from_array(each, chunks=(rows, *each.shape[1:]), name=False).persist() for each in (X, y)]
+    return [
+        da.from_array(each, chunks=(rows, *each.shape[1:]), name=False).persist() for each in (X, y)
+    ]
 
 
 @pytest.mark.parametrize("name", ["fastgd", "dask lstsq", "dask-glm newton", "dask-glm lbfgs"])

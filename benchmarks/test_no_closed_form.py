@@ -61,7 +61,9 @@ def l_bfgs_b(X, y, delta, tolerance):
 
     options = {"gtol": tolerance, "ftol": 0}
     start = np.zeros(X.shape[1] + 1)
-    return scipy.optimize.minimize(cost_and_gradient, start, jac=True, method="L-BFGS-B", options=options).x
+    return scipy.optimize.minimize(
+        cost_and_gradient, start, jac=True, method="L-BFGS-B", options=options
+    ).x
 
 
 @pytest.mark.parametrize("name", ["fastgd", "L-BFGS-B"])
@@ -80,7 +82,10 @@ def test_huber(timed, check, n, d, columns, name):
 
 
 @pytest.mark.parametrize("name", ["fastgd", "Lasso", "Lasso, precomputed"])
-@pytest.mark.parametrize(("n", "d", "columns"), [(500_000, 30, "easy"), (100_000, 30, "correlated"), (500, 8, "easy"), (200, 2000, "easy")])
+@pytest.mark.parametrize(
+    ("n", "d", "columns"),
+    [(500_000, 30, "easy"), (100_000, 30, "correlated"), (500, 8, "easy"), (200, 2000, "easy")],
+)
 def test_l1(timed, check, n, d, columns, name):
     X, y = problems.dense(n, d, columns)
     alpha = 0.1 if n > d else 2.0

@@ -38,7 +38,9 @@ def test_start_up(timed, case, name):
         if name != "fastgd":
             return python("-c", SMALL + SKLEARN + "print(LinearRegression().fit(X, y).intercept_)")
         with tempfile.TemporaryDirectory() as empty:
-            return python("-c", FASTGD, **({} if case == "warm cache" else {"NUMBA_CACHE_DIR": empty}))
+            return python(
+                "-c", FASTGD, **({} if case == "warm cache" else {"NUMBA_CACHE_DIR": empty})
+            )
 
     assert float(timed(run, "start-up", case, name)) == pytest.approx(3)
 
@@ -56,7 +58,11 @@ def large_csv(tmp_path_factory):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory in Linux's units")
 @pytest.mark.parametrize("name", ["fastgd fit", "read_csv + LinearRegression"])
 def test_large_csv(timed, check, benchmark, large_csv, name):
-    arguments = ("-m", "fastgd", "fit", large_csv, "--json") if "fastgd" in name else ("-c", SCRIPT, large_csv)
+    arguments = (
+        ("-m", "fastgd", "fit", large_csv, "--json")
+        if "fastgd" in name
+        else ("-c", SCRIPT, large_csv)
+    )
     printed = timed(lambda: python("-c", MEASURED, *arguments), "command line", "200 MB CSV", name)
     report, peak = printed.splitlines()
     benchmark.extra_info["memory"] = 1024 * int(peak)
@@ -64,5 +70,10 @@ def test_large_csv(timed, check, benchmark, large_csv, name):
 
 
 def test_demo_pictures(timed, tmp_path):
-    timed(lambda: python("-m", "fastgd", "demo", "--plot", tmp_path), "demo", "with all pictures", "demo")
+    timed(
+        lambda: python("-m", "fastgd", "demo", "--plot", tmp_path),
+        "demo",
+        "with all pictures",
+        "demo",
+    )
     assert len(list(tmp_path.iterdir())) == 14

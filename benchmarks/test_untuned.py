@@ -41,12 +41,16 @@ def test_large(timed, check, n, d, columns, container, name):
         pytest.skip("seconds a fit; one such shape shows it")
     expected = problems.least_squares(n, d, columns)
     X, y = inputs(n, d, columns, container)
-    found = timed(lambda: solver(name)(X, y), "untuned", f"{n:,} × {d:,}, {columns}, {container}", name)
+    found = timed(
+        lambda: solver(name)(X, y), "untuned", f"{n:,} × {d:,}, {columns}, {container}", name
+    )
     check(found, expected, 1e-8 if name == "fastgd" else math.inf)
 
 
 @pytest.mark.parametrize("name", ["fastgd", "LinearRegression"])
-@pytest.mark.parametrize(("n", "d", "container"), [(500, 2, "array"), (300, 12, "array"), (500, 5, "frame")])
+@pytest.mark.parametrize(
+    ("n", "d", "container"), [(500, 2, "array"), (300, 12, "array"), (500, 5, "frame")]
+)
 def test_small(timed, check, n, d, container, name):
     X, y = inputs(n, d, "easy", container)
     found = timed(lambda: solver(name)(X, y), "untuned, small", f"{n} × {d}, {container}", name)

@@ -1,7 +1,5 @@
 """`python -m fastgd`."""
 
-import sys
+from fastgd._cli import program
 
-from fastgd._cli import main
-
-sys.exit(main())
+program()

@@ -37,7 +37,7 @@ def complete(job: Job, progress: Progress) -> Result:
     ):
         status = Status.DIVERGED
     error, summary = _mean_squared_error(job, run, end, history), job.landscape.summary
-    settings = job.settings.replace(learning_rate=None) if job.settings.scheduled else job.settings
+    settings = job.settings._replace(learning_rate=None) if job.settings.scheduled else job.settings
     return Result(
         status=status,
         engine=job.engine,
@@ -91,8 +91,7 @@ def _history(
 
 def _mean_squared_error(job: Job, run: Run, end: Checkpoint, history: History) -> float:
     cost, landscape = float(history.cost[-1]), job.landscape
-    with np.errstate(over="ignore", invalid="ignore"):
-        loss = cost - landscape.penalty(history.coef[-1])
+    loss = cost - landscape.penalty(history.coef[-1])
     if job.settings.loss != "huber" and loss >= 1e-6 * cost:
         return 2 * loss / job.settings.loss_factor
     sweeper, objective = landscape.source(job.engine, None)

@@ -41,7 +41,7 @@ class Job:
         target = names_of(y)
         self.target_name = target[0] if target else None
         if settings.max_iter is None:
-            settings = settings.replace(max_iter=plan.default_max_iter(settings, data))
+            settings = settings._replace(max_iter=plan.default_max_iter(settings, data))
         choice.check_compatible(settings, data)
         self.planned = plan.planned_steps(settings, data)
         init = _initial_weights(options.get("init"), data, settings)
@@ -58,7 +58,7 @@ class Job:
         self.landscape, self._hint = Landscape(data, settings), None
         if settings.loss == "huber" and settings.huber_delta is None:
             delta, self._hint = default_delta(self.landscape)
-            settings = settings.replace(huber_delta=delta)
+            settings = settings._replace(huber_delta=delta)
         self.validation = None if held_out is None else Validation(held_out, settings, rows)
         if self.validation is not None:
             self.provenance = self.provenance._replace(
@@ -67,7 +67,7 @@ class Job:
         if self.resume is not None:
             _check_same_inputs(self.provenance, self.resume._provenance)
         if not settings.self_tuning and settings.learning_rate is None:
-            settings = settings.replace(learning_rate=automatic_rate(self.landscape, settings))
+            settings = settings._replace(learning_rate=automatic_rate(self.landscape, settings))
         self.settings = settings
         self._start = self._first_checkpoint(init)
 
@@ -115,7 +115,7 @@ class Job:
     def at_rate(self, learning_rate: float) -> "Job":
         """The same job at another rate, sharing all the work so far."""
         job = copy.copy(self)
-        job.settings = self.settings.replace(learning_rate=learning_rate)
+        job.settings = self.settings._replace(learning_rate=learning_rate)
         return job
 
     def start(self) -> Run:

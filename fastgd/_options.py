@@ -1,11 +1,10 @@
 """Keywords to checked settings."""
 
-import dataclasses
 import difflib
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,8 +49,7 @@ class Options(TypedDict, total=False):
     progress: bool | None
 
 
-@dataclasses.dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     """Every option that is not data. `optimizer` stays "auto" for the self-tuning descent."""
 
     learning_rate: float | Schedule | None = None
@@ -85,9 +83,6 @@ class Settings:
     def loss_factor(self) -> float:
         """The loss, as a multiple of half the squared residual."""
         return 2.0 if self.loss == "mse" else 1.0
-
-    def replace(self, **changes: Any) -> "Settings":
-        return Settings(**(vars(self) | changes))
 
 
 def parse(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -126,7 +121,7 @@ def resumed_settings(given: Mapping[str, Any], earlier: Settings, scheduled: boo
             )
     if scheduled and "learning_rate" not in changes:
         raise ValueError("the run to resume had a schedule: pass it again as learning_rate")
-    return earlier.replace(**changes)
+    return earlier._replace(**changes)
 
 
 def _number(name: str, value: Any) -> float:

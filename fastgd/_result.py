@@ -175,7 +175,7 @@ class Result:
             "n_rows": self.n_rows,
             "feature_names": self.feature_names,
             "target_name": self.target_name,
-            "settings": vars(self._settings),
+            "settings": self._settings._asdict(),
             "provenance": self._provenance._asdict(),
             "origin_step": checkpoint.origin_step,
         }

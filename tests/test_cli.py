@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastgd
-from fastgd._cli import main, reader
+from fastgd._cli import main
 from tests.conftest import ROOT
 from tests.reference import assert_close, least_squares
 
@@ -80,6 +80,8 @@ SAME = {
     "row index without its cell": FRAME.to_csv(index_label=False),
     "numbered columns": FRAME.drop(columns="city").set_axis(range(3), axis=1).to_csv(),
     "line break in a cell": CLEAN.replace("New Bern", '"New\nBern"'),
+    "line break in a name": CLEAN.replace("floor area", '"floor\narea"'),
+    "gap below the names": f"{HEADER}\n\n{BODY}",
     "dirt in a text column": CLEAN.replace("Rome", "#REF!").replace("Oslo", "12"),
 }
 
@@ -92,11 +94,12 @@ def test_files_as_people_save_them(cli, form):
     assert "missing" not in output.err
 
 
-@pytest.mark.parametrize("form", ["line break in a cell", "empty rows", "decimal commas"])
-def test_a_file_in_many_pieces(cli, monkeypatch, form):
-    monkeypatch.setattr(reader, "_PIECE_CHARACTERS", 997)
+@pytest.mark.parametrize(
+    "form", ["line break in a cell", "empty rows", "decimal commas", "windows"]
+)
+def test_a_large_file(cli, form):
     header, body = SAME[form].split("\n", 1)
-    content = f"{header}\n{body * 1200}"
+    content = f"{header}\n{body * 50_000}"
     assert_allclose(weights(cli("fit", "t.csv", "--json", content=content)), EXPECTED, rtol=1e-10)
     separator = header[4]
     content += separator.join(["1", "oops", "x", "3"])

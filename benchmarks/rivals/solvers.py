@@ -23,7 +23,7 @@ def ridge(solver, alpha=0.0, **options):
 SOLVERS = {
     "Ridge cholesky": ridge("cholesky"),
     # More iterations would take longer than Cholesky, so they could not make it the fastest.
-    "Ridge lsqr": ridge("lsqr", tol=1e-10, max_iter=60),
+    "Ridge lsqr": ridge("lsqr", tol=1e-9, max_iter=60),
     "LinearRegression": lambda X, y: weights_of(LinearRegression().fit(X, y)),
     "lstsq": _lstsq,
     "glum": _glum,

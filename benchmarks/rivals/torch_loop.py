@@ -31,7 +31,9 @@ def optim(X, y, rate, steps, optimizer, batch_size):
     @torch.no_grad()
     def run():
         weights = torch.zeros(cells.shape[1], dtype=cells.dtype)
-        stepper = {"gd": torch.optim.SGD, "adam": torch.optim.Adam}[optimizer]([weights], rate, fused=True)
+        stepper = {"gd": torch.optim.SGD, "adam": torch.optim.Adam}[optimizer](
+            [weights], rate, fused=True
+        )
         generator, batches, (A, b) = torch.Generator().manual_seed(0), iter(()), (cells, target)
         for _ in range(steps):
             if batch_size:

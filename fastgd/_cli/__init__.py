@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 import importlib
 import io
 import os
@@ -38,3 +39,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         _tell("error", f"{filename}: {error.strerror}" if filename else error)  # type: ignore[union-attr]
         return 1
     return 0
+
+
+def program() -> None:
+    """`main`, as a process of its own."""
+    # Imports make many objects and little garbage; searching them takes a fifth of a short run.
+    gc.set_threshold(10**6)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

@@ -25,7 +25,8 @@ class Layout(NamedTuple):
     separator: str  # a space stands for any run of blanks
     decimal: str
     names: list[str] | None
-    first_line: int  # of the data
+    skipped_lines: int  # above the data
+    skipped_records: int  # fewer, if quoted cells span lines
     width: int
     most_fields: int  # trailing separators make more fields than columns
 
@@ -38,7 +39,7 @@ def _rows(lines: list[str], separator: str) -> tuple[list[Row], int]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows, line, most = [], 1, 0
     for fields in reader:
-        cells, most = [field.strip() for field in fields], max(most, len(fields))
+        cells, most = [field.strip(" \t\u00a0") for field in fields], max(most, len(fields))
         while cells and not cells[-1]:
             cells.pop()
         if cells:
@@ -212,7 +213,16 @@ def find_layout(
             )
         width = len(names)
     decimal = decimal or _find_decimal(data, separator)
-    return Layout(separator, decimal, names, first_line, width, max(most_fields, width))
+    breaks = sum(cell.count("\n") for row in rows if row.line < first_line for cell in row.cells)
+    return Layout(
+        separator,
+        decimal,
+        names,
+        first_line - 1,
+        first_line - 1 - breaks,
+        width,
+        max(most_fields, width),
+    )
 
 
 def _counts_up(labels: list[str]) -> bool:

@@ -121,12 +121,14 @@ def choose_engine(
     """The engine for so many steps and history rows. A resumed run had an `earlier` one."""
     if settings.engine != "auto":
         return settings.engine
+    if settings.self_tuning and not (data.is_distributed and data.d <= 1000):
+        return "fused"  # it takes only a few passes, which are cheap unless they cross a cluster
     able = ["fused"]
     able += [
         each for each in ("gram", "spectral") if not _conflict(f"engine={each!r}", settings, data)
     ]
-    if settings.self_tuning:  # a few passes anyway, unless they have to cross a cluster
-        return able[-1] if data.is_distributed and data.d <= 1000 else "fused"
+    if settings.self_tuning:
+        return able[-1]
     seconds = {engine: _engine_seconds(engine, settings, data, steps, rows) for engine in able}
     cheapest = min(able, key=seconds.__getitem__)
     # Staying on the same engine repeats an unbroken run to the bit, which is worth a second.

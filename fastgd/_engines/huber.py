@@ -35,12 +35,12 @@ def _median_residual(landscape: Landscape, weights: np.ndarray) -> float:
 
 def default_delta(landscape: Landscape) -> tuple[float, np.ndarray]:
     """Alternate rough fits and medians until they agree. Returns the last fit's weights too."""
-    rough = landscape.settings.replace(optimizer="auto", tol=1e-3, max_iter=200, step_tol=None)
+    rough = landscape.settings._replace(optimizer="auto", tol=1e-3, max_iter=200, step_tol=None)
     if not landscape.settings.self_tuning:
-        landscape = Landscape(landscape.data, rough.replace(standardize=False))
+        landscape = Landscape(landscape.data, rough._replace(standardize=False))
     delta, weights = _NO_LIMIT, np.zeros(landscape.data.d + 1)
     for _ in range(50):
-        settings = rough.replace(huber_delta=delta)
+        settings = rough._replace(huber_delta=delta)
         start = first_checkpoint(weights, landscape.threshold(settings))
         run = SelfTuning(landscape, settings, "fused", start, np.array([NEVER]))
         list(run.bursts())

@@ -82,7 +82,10 @@ class Landscape:
 
     def penalty(self, coef: np.ndarray) -> float:
         l2, l1 = self.settings.l2, self.settings.l1
-        return float(l2 / 2 * (coef * coef).sum() + l1 * np.abs(coef).sum()) if l2 or l1 else 0.0
+        if not (l2 or l1):
+            return 0.0
+        with np.errstate(over="ignore", invalid="ignore"):  # the run may have diverged
+            return float((l2 / 2 * coef * coef + l1 * np.abs(coef)).sum())
 
 
 def shared(function: Callable[[Landscape], T]) -> Callable[[Landscape], T]:

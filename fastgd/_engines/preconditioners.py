@@ -73,6 +73,8 @@ def products(landscape: Landscape) -> np.ndarray:
 
 
 def _means(landscape: Landscape) -> np.ndarray:
+    if landscape.is_centred:
+        return landscape.objective.centre
     centre, d = landscape.data.zeros(), landscape.data.d
     centre[:d] = landscape.summary.mean[:d] * landscape.settings.fit_intercept
     return centre
@@ -111,13 +113,22 @@ def newton_step(
 
 
 def is_well_conditioned(landscape: Landscape, passes: int) -> bool:
-    """Whether scaled columns are far from dependent, shown within so many passes.
+    """Whether scaled columns are far from dependent, shown within so many passes."""
+    data = landscape.data
+    # More rows only add curvature, so the first ones are proof enough if they pass.
+    head = data.first_rows(max(data.n // 8, min(8 * data.d, data.n // 2), 3 * data.d))
+    if head.n < 0.6 * data.n and _finds_zero(landscape, head, passes):
+        return True
+    return _finds_zero(landscape, data, passes)
 
-    A small gradient proves little, for along nearly dependent columns it is small anywhere. So
-    conjugate gradients are set a problem whose answer is known: from a random point, find zero.
+
+def _finds_zero(landscape: Landscape, data: Data, passes: int) -> bool:
+    """Set conjugate gradients a problem whose answer is known: from a random point, find zero.
+
+    A small gradient proves little, for along nearly dependent columns it is small anywhere.
     """
-    d, settings = landscape.data.d, landscape.settings
-    product = hessian_product(landscape.data, _means(landscape))
+    d, settings = data.d, landscape.settings
+    product = hessian_product(data, _means(landscape))
     scale = landscape.objective.inverse_spread[: d + 1].copy()
     scale[d] = 0
 
@@ -131,7 +142,7 @@ def is_well_conditioned(landscape: Landscape, passes: int) -> bool:
     size = inner(gradient, gradient)
     for done in range(1, passes):
         change = hessian_times(heading)
-        if not (curvature := inner(heading, change)) > 0:
+        if not (curvature := inner(heading, change)) > 1e-3 * inner(heading, heading):
             return False
         error, gradient = error - size / curvature * heading, gradient - size / curvature * change
         if (left := inner(error, error)) < goal:

@@ -3,11 +3,14 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from fastgd._engines.directions import Evaluate, Pair, Point, is_no_worse
+from fastgd._engines.line_search import Evaluate, Point, is_no_worse
 from fastgd._engines.landscape import Landscape
 from fastgd._engines.preconditioners import inner, products
+from fastgd._inputs.convert import Labels
+from fastgd._inputs.dense import Dense
 from fastgd._inputs.data import PIECE_CELLS, Data, Piece
-from fastgd._kernels.lasso import shrink_coordinates
+from fastgd._inputs.factor import factor_lower
+from fastgd._kernels.algebra import shrink_coordinates
 
 _ALL_COLUMNS_UP_TO = 256
 _MAX_WORKING_SET = 4096
@@ -35,8 +38,8 @@ def _products_of(landscape: Landscape, columns: np.ndarray) -> np.ndarray:
 
     def of_piece(piece: Piece) -> np.ndarray:
         if isinstance(piece.X, np.ndarray):
-            cells = (piece.X[:, columns] - centre) * np.sqrt(piece.weight)[:, None]
-            return cells.T @ cells
+            chosen = Dense(piece.X[:, columns], piece.y, piece.weight, Labels(), n_threads=1)
+            return chosen.deviations(np.append(centre, 0.0), True).products[:-1, :-1]  # type: ignore[index]
         cells = piece.X[:, columns].astype(float)
         weighted = cells.multiply(piece.weight[:, None]).tocsr()
         half = np.outer(cells.T @ piece.weight - piece.weight.sum() / 2 * centre, centre)
@@ -58,11 +61,12 @@ def _solve_on_support(
     if not len(support):
         return True
     rows = hessian[support]
-    block = rows[:, support]
+    block = rows.take(support, axis=1)
     block.flat[:: len(support) + 1] *= 1 + 1e-13  # along dependent columns, run on to a zero
-    _, step, failed = lapack.dposv(block, -gradient[support] - l1 * np.sign(coef[support]))
-    if failed:
+    if not factor_lower(block):
         return True
+    step = lapack.dtrtrs(block.T, -gradient[support] - l1 * np.sign(coef[support]), trans=1)[0]
+    step = lapack.dtrtrs(block.T, step)[0]
     closing = -step / coef[support]
     if not (arrived := closing.max() <= 1):
         step /= closing.max()
@@ -83,12 +87,12 @@ def _minimise(
 
 
 def proximal_step(
-    evaluate: Evaluate, landscape: Landscape, point: Point, pair: Pair | None, threshold: float
+    evaluate: Evaluate, landscape: Landscape, point: Point, pairs: np.ndarray, threshold: float
 ) -> Point:
     """Go to the minimum of a quadratic model plus the penalty.
 
     For squared loss the model is exact. Huber's curvature is less, by a share that the last
-    step's `pair` shows.
+    of `pairs` shows.
     """
     settings, data = landscape.settings, landscape.data
     if uses_all_columns(data):
@@ -97,8 +101,8 @@ def proximal_step(
         columns = _working_set(landscape, point)
         curvature = _products_of(landscape, columns) if len(columns) else np.empty((0, 0))
     share = 1.0
-    if pair is not None and settings.loss == "huber":
-        step, change = pair
+    if len(pairs) and settings.loss == "huber":
+        step, change, _ = pairs[-1]
         full = inner(step[columns], curvature @ step[columns]) + step[-1] ** 2
         seen = inner(step, change) - settings.l2 * inner(step[:-1], step[:-1])
         share = min(max(seen / full, 1e-12), 1.0) if full > 0 else 1.0

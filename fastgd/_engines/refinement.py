@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastgd._engines.directions import Point
+from fastgd._engines.line_search import Point
 from fastgd._engines.landscape import Landscape
 from fastgd._engines.preconditioners import inner, newton_step
 from fastgd._inputs.factor import Factor

@@ -73,12 +73,12 @@ class Run(abc.ABC):
 
     @property
     def step(self) -> int:
-        return int(self.monitor.counts[STEP])
+        return self.monitor.counts.item(STEP)
 
     @property
     def rows(self) -> int:
         """How many rows of `monitor.history` are filled."""
-        return int(self.monitor.counts[ROWS])
+        return self.monitor.counts.item(ROWS)
 
     @abc.abstractmethod
     def bursts(self) -> Iterator[int]:

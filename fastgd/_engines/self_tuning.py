@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastgd._engines import refinement
-from fastgd._engines.directions import Pair, Point, exact_search, quasi_newton, wolfe_search
+from fastgd._engines.line_search import Point, exact_search, wolfe_search
 from fastgd._engines.preconditioners import (
     SHORTEST_UP_TO,
     RowSpace,
@@ -22,6 +22,7 @@ from fastgd._engines.proximal import proximal_step
 from fastgd._engines.run import BURST_SECONDS, Checkpoint, Run
 from fastgd._inputs.factor import Factor
 from fastgd._inputs.summary import EPS
+from fastgd._kernels.algebra import quasi_newton
 from fastgd._kernels.step import (
     CONVERGED,
     COST,
@@ -53,9 +54,9 @@ class SelfTuning(Run):
         self._is_easy = False  # known to be well conditioned, so a small gradient is proof
         self._factor_at = self._plan_factor()
         self._point: Point | None = None
-        self._pairs: list[Pair] = list(
-            zip(self.start.memory[1::2], self.start.memory[2::2], strict=True)
-        )
+        self._no_pairs = self._pairs = np.empty((0, 3, self.d + 1))
+        if self.start.memory:
+            self._pairs = np.array(self.start.memory[1:]).reshape(-1, 3, self.d + 1)
         self._refined: tuple[int, np.ndarray] | None = None
 
     def _plan_factor(self) -> float:
@@ -75,7 +76,7 @@ class SelfTuning(Run):
     def memory(self) -> tuple[np.ndarray, ...]:
         if self._point is None:
             return self.start.memory
-        return self._point.gradient, *(vector for pair in self._pairs for vector in pair)
+        return self._point.gradient, *self._pairs.reshape(-1, self.d + 1)
 
     def _evaluate(self, weights: np.ndarray) -> Point:
         cost, size = self.measure(weights)
@@ -115,14 +116,11 @@ class SelfTuning(Run):
         if self.step == 0 and self._hint is not None:
             return min(point, self._evaluate(self._hint), key=lambda each: each.cost)
         if self.settings.l1:
-            pair, threshold = (
-                self._pairs[-1] if self._pairs else None,
-                self.monitor.levels[THRESHOLD],
-            )
-            return proximal_step(self._evaluate, self.landscape, point, pair, threshold)
+            threshold = self.monitor.levels[THRESHOLD]
+            return proximal_step(self._evaluate, self.landscape, point, self._pairs, threshold)
         heading = -newton
-        if self._pairs and (self._inverse is None or not self._is_quadratic):
-            heading = quasi_newton(point.gradient, self._pairs, self._precondition)
+        if len(self._pairs):
+            quasi_newton(self._pairs, -point.gradient, heading)
         if self._is_quadratic:
             return exact_search(self._evaluate, point, heading)
         slope = inner(point.gradient, heading)
@@ -155,18 +153,24 @@ class SelfTuning(Run):
         if start.memory and not self.settings.l1:
             point = Point(start.weights, start.levels[COST], start.memory[0], np.nan, False)
         lowest_gap, lowest_cost, progressed = np.inf, np.inf, start.step
+        before: np.ndarray | None = None
         while True:
             step, base = self.step, point
             if self._inverse is None and step >= self._factor_at:
                 self._inverse = exact_inverse(self.landscape)
-                if step < self._factor_at + 1:
-                    self._pairs, base = [], self._shortened(point)
+                if step < self._factor_at + 1 and (step > start.step or not start.memory):
+                    self._pairs, before, base = self._no_pairs, None, self._shortened(point)
             newton = self._precondition(base.gradient)
             gap = self._gap(base, newton)
             if gap <= monitor.levels[THRESHOLD] and not base.is_swept:
                 swept = self._evaluate(base.weights)  # never claim it on an interpolation
                 point = base = swept
                 gap = self._gap(base, newton := self._precondition(base.gradient))
+            if self._inverse is None or not self._is_quadratic:
+                now = np.array([base.weights, base.gradient, newton])
+                if before is not None:
+                    self._remember(before, now)
+                before = now
             status = self._review(point, gap if base is point else np.inf, moved)
             if gap < lowest_gap / 2 or point.cost < lowest_cost * (1 - 1e-13):
                 lowest_gap, lowest_cost, progressed = min(gap, lowest_gap), point.cost, step
@@ -180,17 +184,19 @@ class SelfTuning(Run):
                 yield RUNNING
                 pause = time.perf_counter() + BURST_SECONDS
             after = self._advance(base, newton)
-            self._remember(base, after)
             point, moved = after, self._moved(point.weights, after.weights)
             monitor.counts[STEP] = step + 1
 
-    def _remember(self, before: Point, after: Point) -> None:
-        if self._inverse is not None and self._is_quadratic:
-            return
-        step, change = after.weights - before.weights, after.gradient - before.gradient
+    def _remember(self, before: np.ndarray, after: np.ndarray) -> None:
+        """Each argument holds the weights, the gradient and the preconditioned gradient."""
+        pair = after - before
         most = _HUBER_PAIRS if self.settings.loss == "huber" and not self.settings.l1 else 1
-        is_usable = self.settings.l1 or inner(step, change) > 0
-        self._pairs = [*self._pairs, (step, change)][-most:] if is_usable else []
+        if not (self.settings.l1 or inner(pair[0], pair[1]) > 0):
+            self._pairs = self._no_pairs
+        else:
+            self._pairs = (
+                pair[None] if most == 1 else np.concatenate([self._pairs[1 - most :], pair[None]])
+            )
 
     def _finish(self, point: Point, status: int) -> int:
         """Refine a least-squares answer where the conditioning calls for it."""

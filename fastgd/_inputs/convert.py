@@ -94,11 +94,11 @@ def select_by_name(X: Any, wanted: Names | None, argument: str) -> Any:
     return X[[labels[name] for name in wanted]]
 
 
-def check_same_index(**arguments: Any) -> None:
+def check_same_index(*arguments: tuple[str, Any]) -> None:
     """Rows are paired by position, which would be wrong if the indexes disagreed."""
     indexed = [
         (name, value.index)
-        for name, value in arguments.items()
+        for name, value in arguments
         if value is not None
         and not isinstance(value, np.ndarray)
         and instance_of(value, "pandas", "DataFrame", "Series")

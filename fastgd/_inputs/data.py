@@ -75,6 +75,10 @@ class Data(abc.ABC):
         """Remember a survey that was made without the checks of `summary`."""
         self._summary = summary
 
+    def first_rows(self, count: int) -> "Data":
+        """A view of so many rows or more, which keeps the whole's summary."""
+        return self
+
     def zeros(self) -> np.ndarray:
         """Room for weights or sums, padded for the kernels."""
         return aligned_zeros(1, self.d + 2)[0]
@@ -82,7 +86,7 @@ class Data(abc.ABC):
     @property
     def pass_seconds(self) -> float:
         """A rough time for a sweep. It follows from the shape alone, as all choices must."""
-        return 1e-9 * self.cells * (0.8 if self.is_sparse else 0.13)
+        return 1e-9 * (0.8 * (self.cells + self.n) if self.is_sparse else 0.11 * self.cells)
 
     @abc.abstractmethod
     def survey(self, with_covariance: bool) -> Summary:

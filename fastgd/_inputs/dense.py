@@ -2,21 +2,20 @@
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
 from fastgd._inputs.convert import ColumnList, Labels
-from fastgd._inputs.data import Sweeper
+from fastgd._inputs.data import Data, Sweeper
 from fastgd._inputs.local import SEGMENT, SMALL, Local, LocalSweeper, for_kernels
-from fastgd._kernels import survey, threads
+from fastgd._kernels import survey
 from fastgd._kernels.extended import sweep_extended
 from fastgd._kernels.layouts import Columns, NarrowColumns, NarrowRows, Rows, Table, constant
 from fastgd._kernels.memory import aligned_zeros, padded
 from fastgd._kernels.simd import LANES
 
 # Widths that get a kernel of their own. Each costs a compilation, and small data gains least.
-_NARROW_IF_SMALL, _NARROW = 4, 2 * LANES
+_NARROW_IF_SMALL, _NARROW = 4, LANES + 4
 _FOUR, _ONE = constant(4), constant(1)
 _PRODUCT_SEGMENT = 2**32  # multiplications in one kernel call
 
@@ -76,7 +75,8 @@ class Dense(Local):
             return [np.array([0, self.n])]
         count = -(-self.cells // SEGMENT)
         rows = self.n / count
-        least_rows = 512  # beside which a block's own sums are small
+        # A block's own sums must be small beside it, and its columns long enough to stream.
+        least_rows = 2048 if isinstance(self.table, Columns) else 128
         blocks = _power_of_two(min(rows * self.d / 2**16, rows / least_rows, 64))
         return self.split_rows(count, max(blocks, 2 if rows >= 64 else 1))
 
@@ -90,6 +90,17 @@ class Dense(Local):
             elif self.X.flags.c_contiguous:
                 table = NarrowRows(self.X.reshape(-1), constant(self.d))
         return LocalSweeper(self, table, self.problem(centre, huber_delta))
+
+    def first_rows(self, count: int) -> Data:
+        X = (
+            self.X[:count]
+            if isinstance(self.X, np.ndarray)
+            else ColumnList([each[:count] for each in self.X.columns])
+        )
+        weight = None if self.sample_weight is None else self.sample_weight[:count]
+        head = Dense(X, self.y[:count], weight, self.labels, self.n_threads)
+        head.adopt(self.summary())
+        return head
 
     def batch_table(self, size: int, centre: np.ndarray | None) -> tuple[Table, np.ndarray | None]:
         cells = self.table.cells if isinstance(self.table, Rows) else self._in_rows
@@ -109,22 +120,25 @@ class Dense(Local):
         )
         return padded(max(rows, 1))
 
-    def _deviations(self, shift: np.ndarray, with_products: bool) -> tuple[Any, ...]:
+    def deviations(self, shift: np.ndarray, with_products: bool) -> survey.Deviations:
         d, workers, shares = self.d, self.threads, 1
-        segments, tile_rows = self.segments, self._tile_rows(max(2**11 if d < 16 else 2**14, 64 * d))
+        segments, tile_rows = (
+            self.segments,
+            self._tile_rows(max(2**11 if d < 16 else 2**14, 64 * d)),
+        )
         if with_products and not self.is_small:
             count = max(len(segments), math.ceil(self.cells * d / _PRODUCT_SEGMENT))
-            blocks = min(len(segments[0]) - 1, _power_of_two(self.n / (64 * d * count)))
+            blocks = min(len(segments[0]) - 1, max(_power_of_two(self.n / (32 * d)), 2))
             segments, shares = self.split_rows(count, blocks), -(-workers // blocks)
-            tile_rows = padded(min(self.n, survey.MAX_TILE_ROWS if d > 256 else 256))
+            tile_rows = padded(min(self.n, 256))
         blocks = len(segments[0]) - 1
         workers, lines = min(workers, blocks * shares), padded(d + 1)
         tiles = aligned_zeros(workers * lines, tile_rows + LANES).reshape(workers, lines, -1)
         tally = survey.empty_tally(blocks, d, with_products)
-        twins = survey.survey, survey.survey_in_parallel
+        passes = (2 + d / 16 * with_products) / len(segments)
         for edges in segments:
             arguments = self.table, self.problem(), shift, edges, shares, tiles, tally
-            threads.launch(*twins, workers, *arguments)
+            self.launch(survey.survey, passes, *arguments)
         return survey.read_tally(tally, d)
 
     def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:

@@ -9,14 +9,16 @@ from scipy.linalg import lapack
 
 from fastgd._inputs.data import Data
 from fastgd._inputs.summary import EPS, Summary
+from fastgd._kernels.algebra import factor_in_place
 
+_THREADS_PAY_FROM = 1400
 _SURELY_DEPENDENT = 1e6  # the largest condition at which Cholesky may leave columns out
 
 
 class Factor:
     """`H = R.T @ R`, for a matrix H of d columns that need not have full rank.
 
-    With each column divided by its `scale`, `R[:, order]` is `upper`. The columns after the
+    With each column divided by its `scale`, `R[:, order]` is the upper triangle of `upper`. The columns after the
     first `rank` depend on those before, and columns not in `order` are zero.
     """
 
@@ -45,7 +47,7 @@ class Factor:
     def rows(self) -> np.ndarray:
         """R itself."""
         rows = np.zeros((self.rank, len(self.scale)))
-        rows[:, self.order] = self.upper * self.scale[self.order]
+        rows[:, self.order] = np.triu(self.upper) * self.scale[self.order]
         return rows
 
     @functools.cached_property
@@ -104,6 +106,13 @@ def hessian_product(data: Data, centre: np.ndarray) -> Callable[[np.ndarray], np
     return product
 
 
+def factor_lower(matrix: np.ndarray) -> bool:
+    """Cholesky, in the lower triangle of a C-order matrix. False if it is not positive definite."""
+    if len(matrix) <= _THREADS_PAY_FROM:
+        return factor_in_place(matrix)
+    return not lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)[1]
+
+
 def cholesky(
     data: Data, hessian: np.ndarray, centre: np.ndarray, max_condition: float
 ) -> Factor | None:
@@ -116,15 +125,19 @@ def cholesky(
         if not len(used):
             return Factor(np.empty((0, 0)), used, scale)
         hessian, used_scale = hessian[np.ix_(used, used)], scale[used]
-    scaled = hessian / used_scale
-    scaled /= used_scale[:, None]
+
+    def scaled() -> np.ndarray:
+        matrix = np.divide(hessian, used_scale, order="C")
+        return np.divide(matrix, used_scale[:, None], matrix)
+
     resolution = _resolution(data.summary(), scale)
     max_condition = min(max_condition, (4 * (resolution[used] / used_scale).max()) ** -2)
-    upper, failed = lapack.dpotrf(scaled.T)
-    if not failed and (factor := Factor(upper, used, scale)).condition <= max_condition:
-        return factor
-    upper, pivots, rank, _ = lapack.dpstrf(scaled.T, tol=1e-12)
-    factor = Factor(np.triu(upper[:rank]), used[pivots - 1], scale)
+    if factor_lower(lower := scaled()):
+        factor = Factor(lower.T, used, scale)
+        if factor.condition <= max_condition:
+            return factor
+    upper, pivots, rank, _ = lapack.dpstrf(scaled().T, tol=1e-12)
+    factor = Factor(upper[:rank], used[pivots - 1], scale)
     if rank == len(used) or factor.condition > min(max_condition, _SURELY_DEPENDENT):
         return None
     factor.noise += (resolution[used] / used_scale).max()

@@ -45,5 +45,5 @@ def local_data(X: Any, y: Any, sample_weight: Any, labels: Labels, n_threads: in
     weight = None if sample_weight is None else as_vector(sample_weight, "sample_weight")
     if weight is not None:
         check_length(rows, len(weight), "sample_weight", labels)
-    check_same_index(**{labels.X: X, labels.y: y, "sample_weight": sample_weight})
+    check_same_index((labels.X, X), (labels.y, y), ("sample_weight", sample_weight))
     return (Sparse if is_sparse(table) else Dense)(table, target, weight, labels, n_threads)

@@ -12,7 +12,9 @@ from fastgd._inputs.convert import CellError, Labels
 from fastgd._inputs.data import PIECE_CELLS, Data, Piece, Sweeper, T
 from fastgd._inputs.summary import EPS, Summary, without_rounding_noise
 from fastgd._kernels import threads
-from fastgd._kernels.gradient import sweep_blocks, sweep_blocks_in_parallel
+from fastgd._kernels.gradient import sweep_blocks
+from fastgd._kernels.jit import Twins
+from fastgd._kernels.survey import Deviations
 from fastgd._kernels.layouts import Problem, Table
 from fastgd._kernels.memory import aligned_zeros
 
@@ -57,10 +59,13 @@ class LocalSweeper(Sweeper):
         self.is_serial = len(self._partial) == len(self._segments) == 1
 
     def __call__(self, weights: np.ndarray) -> np.ndarray:
-        twins = sweep_blocks, sweep_blocks_in_parallel
-        count, earlier = 1 if self.is_serial else self._data.threads, None
+        earlier, share = None, 1 / len(self._segments)
         for edges in self._segments:
-            threads.launch(*twins, count, self.X, self.problem, weights, edges, self._partial)
+            arguments = self.X, self.problem, weights, edges, self._partial
+            if self.is_serial:
+                sweep_blocks.serial(*arguments)
+            else:
+                self._data.launch(sweep_blocks, share, *arguments)
             if earlier is not None:
                 self.sums += earlier
             earlier = None if edges is self._segments[-1] else self.sums.copy()
@@ -106,8 +111,12 @@ class Local(Data):
         """A layout from which any row can be read quickly, and the centre to use with it."""
 
     @abc.abstractmethod
-    def _deviations(self, shift: np.ndarray, with_products: bool) -> tuple[Any, ...]:
-        """Weight; sums of deviations, their squares and sizes; products or None; fingerprint."""
+    def deviations(self, shift: np.ndarray, with_products: bool) -> Deviations:
+        """One pass over `[X y] - shift`."""
+
+    def launch(self, twins: Twins, passes: float, *arguments: Any) -> None:
+        """Run a kernel that takes about as long as so many sweeps."""
+        threads.launch(twins, self.threads, passes * self.pass_seconds, *arguments)
 
     def split_rows(self, segments: int, blocks: int) -> list[np.ndarray]:
         edges = np.arange(segments * blocks + 1) * self.n // (segments * blocks)
@@ -150,7 +159,7 @@ class Local(Data):
     def survey(self, with_covariance: bool) -> Summary:
         shift = self._typical_row()
         for attempt in itertools.count():
-            weight, moments, products, fingerprint = self._deviations(shift, with_covariance)
+            weight, moments, products, fingerprint = self.deviations(shift, with_covariance)
             if weight == 0:
                 self._find_bad_cell()
                 return Summary(0.0, shift, 0 * shift, None, fingerprint)
@@ -163,7 +172,7 @@ class Local(Data):
                 break
             shift = shift + offset
         mean = shift + offset
-        if variance.min() < SMALLEST**2 or np.abs(mean).max() * EPS > variance.min() ** 0.5:
+        if max(variance.min(), 0) ** 0.5 <= max(SMALLEST, EPS * np.abs(mean).max()):
             magnitude = np.where(size > 0, size, np.abs(mean))
             if (beyond := (0 < magnitude) & (magnitude < SMALLEST) | (abs(mean) > LARGEST)).any():
                 self._refuse_magnitude(int(beyond.argmax()))

@@ -10,6 +10,7 @@ from fastgd._inputs.data import Piece, Sweeper, merge_extended
 from fastgd._inputs.dense import Dense
 from fastgd._inputs.local import SEGMENT, Local, LocalSweeper, for_kernels
 from fastgd._kernels.layouts import SparseRows, Table
+from fastgd._kernels.survey import Deviations
 from fastgd._kernels.sparse import MALFORMED, UNSORTED, check_indexes, survey_sparse
 
 _SMALL = 2**15  # stored entries
@@ -143,20 +144,32 @@ class Sparse(Local):
         weight = piece.weight if self.is_weighted else None
         return Dense(piece.dense(), piece.y, weight, self.labels, self.n_threads)
 
-    def _deviations(self, shift: np.ndarray, with_products: bool) -> tuple[Any, ...]:
-        weight, of_target, _, fingerprint = self._target._deviations(shift[[-1, -1]], False)
-        stored = np.zeros((self.d, 5))
-        fingerprint += survey_sparse(self.table, self.problem(), shift, stored)
-        # The zeros all deviate by -shift. A column in every row has none, whatever the rounding.
-        absent = np.where(stored[:, 4] < self.n, np.maximum(weight - stored[:, 3], 0), 0)
-        zeros = np.array([-shift[:-1], shift[:-1] ** 2, abs(shift[:-1])]) * absent
-        moments = np.hstack([stored[:, :3].T + zeros, of_target[:, 1:]])
+    def deviations(self, shift: np.ndarray, with_products: bool) -> Deviations:
+        weight, of_target, _, fingerprint = self._target.deviations(shift[[-1, -1]], False)
+        count = len(self.segments[0]) - 1
+        blocks, digests = np.zeros((count, self.d, 4)), np.zeros(count, np.uint64)
+        for edges in self.segments:
+            arguments = self.table, self.problem(), shift, edges, blocks, digests
+            self.launch(survey_sparse, 3 / len(self.segments), *arguments)
+        stored = blocks.sum(axis=0).T
+        moments = np.hstack([stored[:3], of_target[:, 1:]])
+        if len(shifted := np.flatnonzero(shift[:-1])):
+            # The zeros all deviate by -shift. Their weight is a difference, which must not be
+            # rounding noise where there are none.
+            absent = np.maximum(weight - stored[3, shifted], 0)
+            if self.is_weighted:
+                absent *= absent > 1e-13 * self.n**0.5 * weight
+            moments[:, shifted] += absent * [
+                -shift[shifted],
+                shift[shifted] ** 2,
+                abs(shift[shifted]),
+            ]
         products = None
         if with_products:
             products = self.fold_dense(
-                lambda piece: self._filled(piece)._deviations(shift, True)[2], np.add
+                lambda piece: self._filled(piece).deviations(shift, True).products, np.add
             )
-        return weight, moments, products, fingerprint % 2**64
+        return Deviations(weight, moments, products, (fingerprint + int(digests.sum())) % 2**64)
 
     def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
         return self.fold_dense(

@@ -50,7 +50,7 @@ _CELLS_AHEAD = 256  # and consecutive cells this many
 
 
 @parallel_kernel
-def sweep_blocks_in_parallel(
+def sweep_blocks(
     X: Table, problem: Problem, weights: np.ndarray, edges: np.ndarray, sums: np.ndarray
 ) -> None:
     """Sweep the rows between consecutive `edges`; the grand totals end up in `sums[0]`.
@@ -58,17 +58,8 @@ def sweep_blocks_in_parallel(
     Blocks are fixed and are added in order, so the number of threads changes no bit.
     """
     for block in prange(len(edges) - 1):
-        _sweep_block(X, problem, weights, edges, sums, block)
-    _add_blocks(sums, len(edges) - 1)
-
-
-@kernel
-def sweep_blocks(
-    X: Table, problem: Problem, weights: np.ndarray, edges: np.ndarray, sums: np.ndarray
-) -> None:
-    """`sweep_blocks_in_parallel` on the calling thread."""
-    for block in range(len(edges) - 1):
-        _sweep_block(X, problem, weights, edges, sums, block)
+        start, stop = edges[block], edges[np.int64(block) + 1]
+        sweep(X, problem, weights, start, stop, line(sums, block))
     _add_blocks(sums, len(edges) - 1)
 
 
@@ -87,13 +78,6 @@ def sweep_each(
             weights[j] = rows[row, j]
         sweep(X, problem, weights, 0, problem.n, sums)
         losses[row] = sums[problem.d + 1]
-
-
-@subroutine
-def _sweep_block(
-    X: Table, problem: Problem, weights: np.ndarray, edges: np.ndarray, sums: np.ndarray, block: int
-) -> None:
-    sweep(X, problem, weights, edges[block], edges[np.int64(block) + 1], line(sums, block))
 
 
 @subroutine
@@ -149,7 +133,9 @@ def _sweep_narrow(
 
 
 @subroutine
-def _row_walk(order: np.ndarray | None, groups: int, size: int, d: int) -> tuple[int, int, int, int]:
+def _row_walk(
+    order: np.ndarray | None, groups: int, size: int, d: int
+) -> tuple[int, int, int, int]:
     """Rows between groups, rows between a group's members, and rows and cells to prefetch."""
     if order is None:
         return 1, groups, 0, _CELLS_AHEAD + d // 2  # several distant streams read memory fastest

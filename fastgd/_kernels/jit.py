@@ -4,7 +4,8 @@ import contextlib
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from types import FunctionType
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 from numba.extending import intrinsic, overload
@@ -46,12 +47,21 @@ def shared_kernel(function: Function) -> Function:
     return _entry_point(function, forceinline=True)
 
 
-def parallel_kernel(function: Function) -> Function:
-    """Compile with `@njit(parallel=True)`.
+class Twins(NamedTuple):
+    """Two builds of one function with a `prange` loop. Run them with `threads.launch`."""
 
-    Call the result from Python only: a cached caller of a cached parallel kernel can segfault.
+    serial: Any
+    parallel: Any
+
+
+def parallel_kernel(function: Callable[..., None]) -> Twins:
+    """Compile with `@njit(parallel=True)`, and without for when threads are unsafe or no use.
+
+    Only Python may call the parallel build: a cached caller of a cached one can segfault.
     """
-    return _entry_point(function, parallel=True, _nrt=True)
+    twin = FunctionType(function.__code__, function.__globals__)
+    twin.__qualname__ += "_parallel"  # or the two builds would share a cache entry
+    return Twins(_entry_point(function), _entry_point(twin, parallel=True, _nrt=True))
 
 
 def subroutine(function: Function) -> Function:

@@ -5,6 +5,7 @@ of any type are widened to float64 as they load. `left` says how many remain bef
 of the data; nothing past it is touched, and those lanes read as zero.
 """
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -29,10 +30,11 @@ def padded(length: int) -> int:
 
 def aligned_zeros(rows: int, length: int) -> np.ndarray:
     """Padded rows that start on a vector boundary, so that no load straddles two cache lines."""
-    size = rows * padded(length)
+    width = padded(length)
+    size = rows * width
     room = np.zeros(size + LANES)
-    skip = -room.__array_interface__["data"][0] // 8 % LANES
-    return room[skip : skip + size].reshape(rows, padded(length))
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(room)) // 8 % LANES
+    return room[skip : skip + size].reshape(rows, width)
 
 
 class _Run:
@@ -124,12 +126,16 @@ def _pack_of(run: Any, count: int) -> Any:
     return types.none if run == types.none else PackType(count)
 
 
-def _whole_or_part(emit: Emitter, left: Any, read: Callable[[Any], list[ir.Value]], span: int = 1) -> ir.Value:
+def _whole_or_part(
+    emit: Emitter, left: Any, read: Callable[[Any], list[ir.Value]], span: int = 1
+) -> ir.Value:
     """Mask only at the end of the data: some processors have no fast masked load."""
     if left is None:
         return emit.pack(read(None))
     builder, results = emit.ir, []
-    with builder.if_else(builder.icmp_signed(">=", left, INT64(span * LANES)), likely=True) as branches:
+    with builder.if_else(
+        builder.icmp_signed(">=", left, INT64(span * LANES)), likely=True
+    ) as branches:
         for branch, limit in zip(branches, (None, left), strict=True):
             with branch:
                 results.append((read(limit), builder.block))

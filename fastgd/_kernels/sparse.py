@@ -1,8 +1,9 @@
 """Checking and surveying a CSR matrix."""
 
 import numpy as np
+from numba import prange
 
-from fastgd._kernels.jit import kernel
+from fastgd._kernels.jit import kernel, parallel_kernel, subroutine
 from fastgd._kernels.layouts import Problem, SparseRows
 from fastgd._kernels.memory import ONE, gather
 from fastgd._kernels.scramble import scramble
@@ -31,16 +32,30 @@ def check_indexes(X: SparseRows, d: int) -> int:
     return verdict
 
 
-@kernel
-def survey_sparse(X: SparseRows, problem: Problem, shift: np.ndarray, moments: np.ndarray) -> int:
-    """Add up each column's stored entries, and return their fingerprint.
+@parallel_kernel
+def survey_sparse(
+    X: SparseRows,
+    problem: Problem,
+    shift: np.ndarray,
+    edges: np.ndarray,
+    moments: np.ndarray,
+    digests: np.ndarray,
+) -> None:
+    """Add up each column's stored entries, and a fingerprint of them, for each block of rows."""
+    for block in prange(len(digests)):
+        start, stop = edges[block], edges[np.int64(block) + 1]
+        digests[block] += _survey_rows(X, problem, shift, start, stop, moments[block])
 
-    A row of `moments` gets the deviation from `shift`, its square, its size, the weight, a count.
-    """
+
+@subroutine
+def _survey_rows(
+    X: SparseRows, problem: Problem, shift: np.ndarray, start: int, stop: int, moments: np.ndarray
+) -> np.uint64:
+    """A column's moments are the deviation from `shift`, its square, its size, and the weight."""
     digest = np.uint64(0)
-    for row in range(problem.n):
+    for row in range(start, stop):
         weight = first_lane(splat(1.0, ONE) * gather(problem.sample_weight, (row,)))
-        marks = np.uint64(0)
+        marks = scramble(row)
         for entry in range(X.starts[row], X.starts[row + 1]):
             column, value = X.columns[entry], np.float64(X.values[entry])
             deviation = value - shift[column]
@@ -48,8 +63,7 @@ def survey_sparse(X: SparseRows, problem: Problem, shift: np.ndarray, moments: n
             moments[column, 1] += weight * deviation * deviation
             moments[column, 2] += weight * abs(deviation)
             moments[column, 3] += weight
-            moments[column, 4] += 1
             if value != 0:
-                marks += scramble(np.float64(value).view(np.int64) + np.int64(column))
-        digest = scramble(np.int64(digest + marks))
-    return np.int64(digest)  # type: ignore[return-value]
+                marks += scramble(np.float64(value).view(np.int64) + (np.int64(column) << 20))
+        digest += scramble(np.int64(marks))
+    return digest

@@ -18,13 +18,14 @@ from fastgd._kernels.memory import (
     keep,
     line,
     load,
+    load_strip,
     numbers,
     prefetch,
     scratch,
     store,
 )
 from fastgd._kernels.scramble import hash_key
-from fastgd._kernels.shuffles import join, total, totals
+from fastgd._kernels.shuffles import total, totals
 from fastgd._kernels.simd import (
     LANES,
     absolute,
@@ -41,6 +42,7 @@ MAX_TILE_ROWS = 512
 # Products are taken between two small sets of columns, with all their sums in registers.
 _LEFT, _RIGHT = FOUR, FOUR if LANES == 8 else TWO
 _PAIRS = _LEFT * len(_RIGHT)
+_PATCH = TWO  # vectors that hold a patch's totals
 _PANEL = 96  # columns that stay in the L2 cache while the others go by
 
 
@@ -53,8 +55,21 @@ class Tally(NamedTuple):
     products: np.ndarray  # the lower triangle in patches; no columns if not wanted
 
 
+class Deviations(NamedTuple):
+    """Weighted sums over all rows."""
+
+    weight: float
+    moments: np.ndarray  # three rows: the deviations, their squares and their sizes
+    products: np.ndarray | None
+    fingerprint: int
+
+
+def _in_patches(width: int) -> int:
+    return width + -width % len(_LEFT)
+
+
 def empty_tally(blocks: int, d: int, with_products: bool) -> Tally:
-    size = (d + len(_LEFT)) // len(_LEFT) * len(_LEFT)
+    size = _in_patches(d + 1)
     return Tally(
         np.zeros((blocks, 3 * (d + 1))),
         np.zeros(blocks),
@@ -63,35 +78,37 @@ def empty_tally(blocks: int, d: int, with_products: bool) -> Tally:
     )
 
 
-def read_tally(tally: Tally, d: int) -> tuple[float, np.ndarray, np.ndarray | None, int]:
-    """The weight, the three moments, the products if any, and the fingerprint."""
-    single = len(tally.weight) == 1
-    weight, moments, products = (
-        part[0] if single else part.sum(axis=0)
-        for part in (tally.weight, tally.moments, tally.products)
-    )
+def read_tally(tally: Tally, d: int) -> Deviations:
+    moments = tally.moments[0] if len(tally.moments) == 1 else tally.moments.sum(axis=0)
     fingerprint = sum(tally.digest.view(np.uint64).ravel().tolist()) % 2**64
-    matrix = None
-    if len(products):
-        matrix = np.empty((d + 1, d + 1))
-        _unpack(products, matrix)
-    return float(weight), moments.reshape(-1, 3).T, matrix, fingerprint
+    products = None
+    if tally.products.shape[1]:
+        products = np.empty((_in_patches(d + 1),) * 2)
+        _unpack(tally.products, products)
+        products = products[: d + 1, : d + 1]
+    return Deviations(sum(tally.weight.tolist()), moments.reshape(-1, 3).T, products, fingerprint)
 
 
 @kernel
 def _unpack(patches: np.ndarray, matrix: np.ndarray) -> None:
-    width = len(matrix)
-    size = width + -width % len(_LEFT)
-    for top in range(0, width, 16):  # in bands, so that the mirrored writes stay in cache
-        for b in range(min(top + 16, width)):
-            for a in range(max(top, b), min(top + 16, width)):
-                down, across = a % len(_LEFT), b % len(_RIGHT)
-                patch = (a - down) * size + (b - across) * len(_LEFT)
-                matrix[a, b] = matrix[b, a] = patches[patch + down * len(_RIGHT) + across]
+    """Add up the blocks' patches into a symmetric matrix."""
+    size, values = len(matrix), scratch(16)
+    for band in range(0, size, 32):  # in bands, so that the mirrored writes stay in cache
+        for b in range(0, min(band + 32, size), len(_RIGHT)):
+            for a in range(max(band, b - b % len(_LEFT)), min(band + 32, size), len(_LEFT)):
+                patch = splat(0.0, _PATCH)
+                for block in range(len(patches)):
+                    patch += load_strip(
+                        line(patches, block), a * size + b * len(_LEFT), None, _PATCH
+                    )
+                store(values, 0, patch)
+                for k in range(len(_PAIRS)):
+                    row, column = a + k // len(_RIGHT), b + k % len(_RIGHT)
+                    line(matrix, row)[column] = line(matrix, column)[row] = values[k]
 
 
 @parallel_kernel
-def survey_in_parallel(
+def survey(
     X: Table,
     problem: Problem,
     shift: np.ndarray,
@@ -103,21 +120,6 @@ def survey_in_parallel(
     """Add the rows between consecutive `edges` to the tally. Each worker has a tile."""
     for worker in prange(len(tiles)):
         _work(X, problem, shift, edges, shares, tiles, tally, np.int64(worker))
-
-
-@kernel
-def survey(
-    X: Table,
-    problem: Problem,
-    shift: np.ndarray,
-    edges: np.ndarray,
-    shares: int,
-    tiles: np.ndarray,
-    tally: Tally,
-) -> None:
-    """`survey_in_parallel` on the calling thread."""
-    for worker in range(len(tiles)):
-        _work(X, problem, shift, edges, shares, tiles, tally, worker)
 
 
 @subroutine
@@ -216,5 +218,4 @@ def _multiply(
                 patch = splat(0.0, _PAIRS)
                 for i in range(0, height, LANES):
                     patch = outer(load(lefts, i, None), load(rights, i, None), patch)
-                so_far = join((load(sums, at, None), load(sums, at + LANES, None)))
-                store(sums, at, so_far + totals(patch))
+                store(sums, at, load_strip(sums, at, None, _PATCH) + totals(patch))

@@ -4,13 +4,17 @@ import functools
 import multiprocessing
 import os
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
 
+from fastgd._kernels.jit import Twins
+
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
+_TOLERATED_SECONDS = 0.01
 
 # The workqueue layer aborts the process if two Python threads launch kernels at once.
 _pool = threading.Lock()
@@ -54,19 +58,57 @@ def usable_threads(requested: int | None) -> int:
     return min(requested, int(numba.config.NUMBA_NUM_THREADS))
 
 
-def launch(
-    serial: Callable[..., None], parallel: Callable[..., None], threads: int, *arguments: Any
+class _Pace:
+    """Notices when threads are slower than one thread would be.
+
+    With a core taken by something else, each launch waits milliseconds for its last thread.
+    Times are compared as multiples of the caller's estimate, and each serial run corrects that.
+    """
+
+    def __init__(self) -> None:
+        self.crowded_until = 0.0
+        self._lost, self._serial, self._parallel = 0.0, 2.5, 0.0
+
+    def note_serial(self, seconds: float, estimate: float) -> None:
+        self._serial = seconds / estimate
+        if self._serial > self._parallel:  # the machine is slow, not crowded
+            self.crowded_until = 0.0
+
+    def note_parallel(self, seconds: float, estimate: float) -> None:
+        self._lost = max(self._lost + seconds - self._serial * estimate, 0.0)
+        if self._lost > _TOLERATED_SECONDS:
+            self.crowded_until = time.perf_counter() + min(20 * self._lost, 0.3)
+            self._lost, self._parallel = 0.0, seconds / estimate
+
+
+_pace = _Pace()
+
+
+def _timed(
+    kernel: Any, note: Callable[[float, float], None], estimate: float, *arguments: Any
 ) -> None:
-    """Run one of two twin kernels: the parallel one if `threads` allows and the pool is free."""
-    if threads == 1 or not _pool.acquire(blocking=False):
-        serial(*arguments)
-        return
-    try:
+    builds, began = len(kernel.overloads), time.perf_counter()
+    kernel(*arguments)
+    if len(kernel.overloads) == builds:  # or else the time was compilation
+        note(time.perf_counter() - began, estimate)
+
+
+def launch(twins: Twins, threads: int, estimate: float, *arguments: Any) -> None:
+    """Run the parallel twin if `threads` allows and the pool and the cores are free.
+
+    `estimate` is about how many seconds two cores should take.
+    """
+    if threads == 1:
+        twins.serial(*arguments)
+    elif time.perf_counter() < _pace.crowded_until:
+        _timed(twins.serial, _pace.note_serial, estimate, *arguments)
+    elif not _pool.acquire(blocking=False):
+        twins.serial(*arguments)
+    else:
         before = numba.get_num_threads()
         try:
             numba.set_num_threads(threads)
-            parallel(*arguments)
+            _timed(twins.parallel, _pace.note_parallel, estimate, *arguments)
         finally:
+            _pool.release()
             numba.set_num_threads(before)
-    finally:
-        _pool.release()

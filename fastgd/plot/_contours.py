@@ -38,9 +38,13 @@ class _Slice:
         return Validation(data, settings, len(rows)).costs(rows) + penalty
 
     def lowest(self) -> np.ndarray:
-        shape = {name: getattr(self._settings, name) for name in ("loss", "huber_delta", "l2", "l1")}
+        shape = {
+            name: getattr(self._settings, name) for name in ("loss", "huber_delta", "l2", "l1")
+        }
         has_intercept = self._X.shape[1] == 1
-        best = fit(self._X, self._y, sample_weight=self._weight, fit_intercept=has_intercept, **shape)
+        best = fit(
+            self._X, self._y, sample_weight=self._weight, fit_intercept=has_intercept, **shape
+        )
         return np.append(best.coef, best.intercept)[self._places]
 
 

@@ -1,6 +1,6 @@
-"""Which way the self-tuning descent goes, and how far."""
+"""Line searches, for the self-tuning descent."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,6 @@ import numpy as np
 from fastgd._engines.preconditioners import inner
 from fastgd._inputs.summary import EPS
 
-Pair = tuple[np.ndarray, np.ndarray]  # a step, and the change of the gradient over it
 _MAX_TRIALS = 100
 
 
@@ -21,25 +20,6 @@ class Point(NamedTuple):
 
 
 Evaluate = Callable[[np.ndarray], Point]
-
-
-def quasi_newton(
-    gradient: np.ndarray, pairs: Sequence[Pair], precondition: Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
-    """The L-BFGS direction. With one pair and exact line searches it is conjugate gradients'."""
-    heading, terms = -gradient, []
-    for step, change in reversed(pairs):
-        curvature = inner(step, change)
-        share = inner(step, heading) / curvature
-        heading -= share * change
-        terms.append((step, change, curvature, share))
-    heading = precondition(heading)
-    if terms:
-        _, change, curvature, _ = terms[0]
-        heading *= curvature / (inner(change, precondition(change)) or curvature)
-    for step, change, curvature, share in reversed(terms):
-        heading += (share - inner(change, heading) / curvature) * step
-    return heading
 
 
 def exact_search(evaluate: Evaluate, point: Point, heading: np.ndarray) -> Point:

@@ -1,0 +1,101 @@
+"""Algebra on the weights, for the self-tuning descent.
+
+BLAS could do this, but its threads spin for a while afterwards, and slow the next sweeps down.
+"""
+
+import numpy as np
+
+from fastgd._kernels.jit import kernel, subroutine
+from fastgd._kernels.memory import ONE, SQUARE, line, load, numbers, scratch, store
+from fastgd._kernels.shuffles import total, totals
+from fastgd._kernels.simd import LANES, fma, splat
+
+
+@kernel
+def factor_in_place(matrix: np.ndarray) -> bool:
+    """Cholesky: overwrite the lower triangle with L. False if it is not positive definite."""
+    size, known = len(matrix), scratch(LANES)
+    for top in range(0, size, LANES):
+        count = min(LANES, size - top)
+        rows = line(matrix, numbers(None, top, 1, count, SQUARE))
+        for j in range(top + count):
+            earlier, products = line(matrix, j), splat(0.0, SQUARE)
+            for k in range(0, j, LANES):
+                products = fma(load(rows, k, j - k), load(earlier, k, j - k), products)
+            store(known, 0, totals(products))
+            if j >= top:
+                pivot = earlier[j] - known[j - top]
+                if not pivot > 0:
+                    return False
+                earlier[j] = np.sqrt(pivot)
+            for i in range(max(top, j + 1), top + count):
+                row = line(matrix, i)
+                row[j] = (row[j] - known[i - top]) / earlier[j]
+    return True
+
+
+@subroutine
+def _inner(a: np.ndarray, b: np.ndarray) -> float:
+    products = splat(0.0, ONE)
+    for j in range(0, len(a), LANES):
+        products = fma(load(a, j, len(a) - j), load(b, j, len(a) - j), products)
+    return total(products)
+
+
+@kernel
+def quasi_newton(pairs: np.ndarray, gradient: np.ndarray, newton: np.ndarray) -> None:
+    """Turn `newton`, the preconditioned gradient, into the L-BFGS step. Spoils `gradient`.
+
+    Each of up to 16 `pairs`, oldest first, holds a step and what it changed in the gradient and
+    in `newton`. With one pair and exact line searches, this is conjugate gradients.
+    """
+    shares, curvatures = scratch(16), scratch(16)
+    for k in range(len(pairs) - 1, -1, -1):
+        step, change, newton_change = pairs[k, 0], pairs[k, 1], pairs[k, 2]
+        curvatures[k] = _inner(step, change)
+        shares[k] = share = _inner(step, gradient) / curvatures[k]
+        for j in range(len(newton)):
+            gradient[j] -= share * change[j]
+            newton[j] -= share * newton_change[j]
+    last = len(pairs) - 1
+    size = _inner(pairs[last, 1], pairs[last, 2])
+    scale = curvatures[last] / size if size > 0 else 1.0
+    for j in range(len(newton)):
+        newton[j] *= scale
+    for k in range(len(pairs)):
+        extra = shares[k] - _inner(pairs[k, 1], newton) / curvatures[k]
+        for j in range(len(newton)):
+            newton[j] += extra * pairs[k, 0, j]
+
+
+@kernel
+def shrink_coordinates(
+    hessian: np.ndarray,
+    gradient: np.ndarray,
+    coef: np.ndarray,
+    l1: float,
+    sweeps: int,
+    threshold: float,
+) -> bool:
+    """Proximal steps, one coordinate at a time.
+
+    They lower `model(coef) + l1 * sum(abs(coef))` in place, keeping the model's `gradient` true.
+    Returns whether a sweep moved the fitted values by less than the root of `threshold`.
+    """
+    for _ in range(sweeps):
+        moved = 0.0
+        for j in range(len(coef)):
+            curvature = hessian[j, j]
+            if curvature <= 0:
+                continue
+            pull = coef[j] * curvature - gradient[j]
+            shrunk = (pull - min(max(pull, -l1), l1)) / curvature
+            change = shrunk - coef[j]
+            if change != 0:
+                coef[j] = shrunk
+                moved += change * change * curvature
+                for k in range(len(coef)):
+                    gradient[k] += hessian[j, k] * change
+        if moved <= threshold:
+            return True
+    return False
