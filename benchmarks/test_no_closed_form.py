@@ -46,7 +46,8 @@ def test_against_torch(timed, check, n, d, optimizer, batch_size, name):
         return weights_of(fastgd.fit(X, y, learning_rate=rate, max_iter=steps, tol=0, **options))
 
     contestant = run if name == "fastgd" else torch_loop.optim(X, y, rate, steps, **options)
-    case = f"{n:,} × {d}, {f'batch {batch_size}' if batch_size else 'full batch (auto engine)'}, {optimizer}"
+    batch = f"batch {batch_size}" if batch_size else "full batch (auto engine)"
+    case = f"{n:,} × {d}, {batch}, {optimizer}"
     found = timed(contestant, "batches", case, name, steps)
     check(cost(X, y, found), cost(X, y, problems.least_squares(n, d)), 0.05)
 

@@ -25,10 +25,10 @@ def complete(job: Job, progress: Progress) -> Result:
                 new = slice(safe[1], run.rows)
                 validation_costs[new] = validation.costs(run.monitor.history[new])
             safe = run.checkpoint(), run.rows
+            status = STATUSES.get(code, Status.INTERRUPTED)  # unless it goes on to an end
             progress.show(run.step, run.monitor.levels[COST])
-        status = STATUSES[code]
     except KeyboardInterrupt:
-        pass
+        status = Status.INTERRUPTED
 
     end, rows = safe
     history = _history(job, run, end, rows, status, validation_costs)

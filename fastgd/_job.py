@@ -84,7 +84,7 @@ class Job:
         )
         if settings.max_iter is not None and settings.max_iter < resume.n_iter:
             raise ValueError(
-                f"max_iter counts from the start, and the run to resume is at step {resume.n_iter:,}"
+                f"max_iter counts from the start, and this run is at step {resume.n_iter:,}"
             )
         return settings
 

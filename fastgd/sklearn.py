@@ -9,7 +9,7 @@ from fastgd._fit import fit
 from fastgd._inputs.convert import as_array, instance_of
 from fastgd._inputs.in_memory import as_matrix, is_sparse
 from fastgd._inputs.prediction import predict
-from fastgd._options import Schedule
+from fastgd._options import Schedule, Settings
 
 require("sklearn", "sklearn")
 
@@ -99,7 +99,9 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         X = self._validate(X, reset=True)
         if np.asarray(y).ndim == 2 or np.asarray(y).dtype.kind == "c":
             column_or_1d(y, warn=True)
-        options = self.get_params()
+        options = {
+            name: getattr(self, name) for name in Settings._fields
+        }  # quicker than get_params
         if options["momentum"] == 0.9:  # the default, which `fit` refuses where it has no use
             del options["momentum"]
         self.result_ = fit(X, y, sample_weight=sample_weight, validation=validation, **options)

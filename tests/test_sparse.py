@@ -5,7 +5,14 @@ import pytest
 import scipy.sparse as sp
 
 import fastgd
-from tests.reference import assert_close, exact_least_squares, least_squares, path_of, weights_of
+from tests.reference import (
+    assert_close,
+    assert_same_bits,
+    exact_least_squares,
+    least_squares,
+    path_of,
+    weights_of,
+)
 
 
 def sparse_regression(n, d, per_row, seed=0):
@@ -47,11 +54,14 @@ def test_same_answers_as_dense(options):
 
 
 @pytest.mark.parametrize("batch_size", [1, 3])
-def test_batches_that_touch_few_columns(batch_size):
+@pytest.mark.parametrize("l2", [0, 0.1, 15, 20])
+def test_batches_that_touch_few_columns(batch_size, l2):
     cells, target = sparse_regression(100, 400, 3)
-    options = {"learning_rate": 0.05, "batch_size": batch_size, "max_iter": 250, "tol": 0}
+    options = {"learning_rate": 0.05, "batch_size": batch_size, "max_iter": 250, "tol": 0, "l2": l2}
     sparse, dense = (fastgd.fit(each, target, **options) for each in (cells, cells.toarray()))
     assert_close(path_of(sparse), path_of(dense), 1e-12)
+    begun = fastgd.fit(cells, target, **options | {"max_iter": 77})
+    assert_same_bits(fastgd.fit(cells, target, resume=begun, max_iter=250), sparse)
 
 
 @pytest.mark.parametrize("index_type", [np.int32, np.int64])

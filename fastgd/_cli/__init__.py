@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # column names can be in any script
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: _tell("warning", message)  # type: ignore[assignment, misc]
+            warnings.showwarning = lambda message, *_: _tell("warning", message)
             # Imported only now, so that --help is instant.
             importlib.import_module(f"fastgd._cli.{arguments.command}").run(arguments)
         sys.stdout.flush()

@@ -59,7 +59,7 @@ def _choose_columns(
         raise ValueError(f"{table.source} needs two numeric columns: a target and a feature")
     used = [*features, target, weight]
     if len(set(used)) < len(used):
-        twice = next(j for j in features + [target] if used.count(j) > 1)
+        twice = next(j for j in [*features, target] if used.count(j) > 1)
         raise ValueError(
             f"column {table.names[twice]!r} is named twice among target, features and weight"
         )

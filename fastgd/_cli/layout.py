@@ -10,7 +10,8 @@ MISSING = frozenset(
 )
 # A number, or what was meant as one: "1,234.5", "(3)", "$5", "12 kg". Not a date or a code.
 NUMBER_LIKE = re.compile(
-    r"[-+(<>~$€£\u2212]{0,2} ?(?:\d+(?:[.,]\d*)?|[.,]\d+|\d{1,3}(?:[.,'\u00a0\u202f ]\d{3})+(?:[.,]\d+)?)"
+    r"[-+(<>~$€£\u2212]{0,2} ?(?:\d+(?:[.,]\d*)?|[.,]\d+"
+    r"|\d{1,3}(?:[.,'\u00a0\u202f ]\d{3})+(?:[.,]\d+)?)"
     r"(?:[eE][-+]?\d+)?(?:[-)%€]|\s[^\s\d]{1,4})?"
 )
 _PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\d*[.,]\d+)(?:[eE][-+]?\d+)?")
@@ -27,6 +28,7 @@ class Layout(NamedTuple):
     names: list[str] | None
     skipped_lines: int  # above the data
     skipped_records: int  # fewer, if quoted cells span lines
+    is_padded: bool  # spaces follow the separators
     width: int
     most_fields: int  # trailing separators make more fields than columns
 
@@ -129,7 +131,8 @@ def _find_header(rows: list[Row], numeric: list[int]) -> tuple[Row | None, int]:
 
     def doubt(row: Row) -> ValueError:
         return ValueError(
-            f"line {row.line} could be column names or data. Say which with --header {row.line} or --no-header"
+            f"line {row.line} could be column names or data. "
+            f"Say which with --header {row.line} or --no-header"
         )
 
     is_data = (numbers >= min(len(numeric), 2) and not words for numbers, words in map(count, rows))
@@ -220,6 +223,7 @@ def find_layout(
         names,
         first_line - 1,
         first_line - 1 - breaks,
+        any(f"{separator} " in line or line[:1] == " " for line in lines),
         width,
         max(most_fields, width),
     )

@@ -98,7 +98,7 @@ def _parse(file: TextIO, layout: Layout, flags: argparse.Namespace) -> pd.DataFr
                 thousands=flags.thousands,
                 na_values=MISSING,
                 keep_default_na=False,
-                skipinitialspace=True,
+                skipinitialspace=layout.is_padded,
                 skip_blank_lines=False,
             )
     except pd.errors.ParserError as error:
@@ -126,7 +126,9 @@ def _without_blank_lines(frame: pd.DataFrame, file: TextIO, layout: Layout) -> p
     doubtful = frame[frame[layout.width - 1].isna()]
     if layout.separator != " ":
         doubtful = doubtful[doubtful.isna().all(axis=1)]
-    wanted, blank, bare = set(doubtful.index), [], []
+    wanted = set(doubtful.index)
+    blank: list[int] = []
+    bare: list[int] = []
     file.seek(0)
     for line, text in enumerate(itertools.islice(file, max(wanted, default=0)), 1):
         if line not in wanted:

@@ -70,7 +70,8 @@ class Table:
         if not self.has_header:
             advice = f"It has no header: give positions from 1 to {len(self.names)}"
         elif close := difflib.get_close_matches(_key(column), self._keys, cutoff=0.5):
-            advice = f"Did you mean {' or '.join(repr(self.names[self._keys.index(key)]) for key in close)}?"
+            nearest = (repr(self.names[self._keys.index(key)]) for key in close)
+            advice = f"Did you mean {' or '.join(nearest)}?"
         else:
             advice = (
                 f"Its columns are {', '.join(self.names[:12])}{', ...' * (len(self.names) > 12)}"

@@ -85,7 +85,11 @@ def step_seconds(data: Data) -> float:
 def _dense_step_seconds(n: int, d: int) -> float:
     cells = n * (d + 1)
     in_cache = 2e-8 + 2e-9 * d + 8e-11 * cells
-    return min(in_cache, 2e-5 + 6e-11 * cells) if cells < 2**21 else 1.2e-10 * cells
+    return (
+        in_cache
+        if cells <= 2**18
+        else 1.5e-5 + 2e-9 * d + (6e-11 if cells < 2**21 else 1.1e-10) * cells
+    )
 
 
 def factor_seconds(data: Data) -> float:
@@ -94,14 +98,14 @@ def factor_seconds(data: Data) -> float:
         return float("inf")
     short, long = _factor_rows(data), max(data.n, data.d)
     filling = 2e-9 * data.n * data.d if data.is_sparse or data.n <= data.d else 0
-    return 1e-4 + filling + 8e-12 * long * short**2 + 1.5e-8 * short**2 + 5e-12 * short**3
+    return 4e-5 + filling + 8e-12 * long * short**2 + 1.5e-8 * short**2 + 5e-12 * short**3
 
 
 def modes_seconds(data: Data, settings: Settings) -> float:
     """The reduction, unless it is already known, and its SVD."""
     # An uneven ridge gives even wide data as many modes as columns.
     short = data.d if settings.l2 and settings.standardize else _factor_rows(data)
-    svd = 1e-4 + 1.5e-7 * short * data.d + 2.5e-10 * short**2 * data.d
+    svd = 8e-5 + 2e-7 * short * data.d + 2.5e-10 * short**2 * data.d
     return svd + (0 if data.reduction else factor_seconds(data))
 
 

@@ -31,35 +31,32 @@ def is_blowing_up(
     cost, lowest = end.levels[COST], end.levels[LOWEST_COST]
     summary = landscape.summary
     no_model = float(summary.variance[-1] + summary.mean[-1] ** 2)
-    if (
-        not cost
-        > lowest * (1 + 1e-9) + 1e3 * EPS * (no_model * lowest) ** 0.5 + (1e3 * EPS) ** 2 * no_model
-    ):
+    rounding = 1e3 * EPS * no_model**0.5
+    if cost**0.5 <= lowest**0.5 * (1 + 1e-9) + rounding:
         return False
     rate = _last_rate(settings, end.step)
-    if settings.loss == "huber":  # its slope is bounded, so only the ridge can explode
-        largest = settings.l2 * landscape.objective.inverse_scale[: landscape.data.d].max() ** 2
-        return bool(
-            cost > first_cost
-            and rate * largest > 2 + 2 * settings.momentum * (settings.optimizer == "momentum")
-        )
-    if steps_per_epoch(settings, landscape.data) > 1:
-        if cost > 100 * max(first_cost, no_model):  # far more than the noise of batches
-            return rate > 2 * automatic_rate(landscape, settings)
-        return bool(cost > first_cost and rate > stable_limit(landscape, settings))
-    if settings.scheduled and cost <= first_cost:
+    has_exploded = cost > 100 * max(first_cost, no_model)
+    is_batched = steps_per_epoch(settings, landscape.data) > 1
+    if settings.loss == "huber" and not has_exploded:
+        return False  # its slope is bounded, so a large rate only bounces about
+    if is_batched and has_exploded:
+        return rate > 2 * automatic_rate(landscape, settings)
+    if (is_batched or settings.scheduled) and cost <= first_cost:
         return False
     return rate > stable_limit(landscape, settings)
 
 
 def divergence_message(landscape: Landscape, settings: Settings, end: Checkpoint) -> str:
-    message = f"the descent diverged by step {end.step:,}"
-    if settings.self_tuning or (end.step == 0):
-        return f"{message}: the cost overflows at init, so start nearer to zero"
-    limit = stable_limit(landscape, settings)
-    message += f" at learning_rate {_last_rate(settings, end.step):.6g}. The largest stable rate is {limit:.4g}"
+    if settings.self_tuning or end.step == 0:
+        return "the cost overflows at init: start nearer to zero"
+    message = (
+        f"the descent diverged by step {end.step:,} at learning_rate "
+        f"{_last_rate(settings, end.step):.6g}. "
+        f"The largest stable rate is {stable_limit(landscape, settings):.4g}"
+    )
     if steps_per_epoch(settings, landscape.data) > 1:
-        message += f" for the full batch, and {automatic_rate(landscape, settings):g} is safe for this batch_size"
+        safe = automatic_rate(landscape, settings)
+        message += f" for the full batch, and {safe:g} is safe for this batch_size"
     return f"{message}. Lower the rate, or {_UNTUNED}"
 
 
@@ -86,7 +83,7 @@ def warning_message(
         digits = 10 ** max(int(math.log10(end.step + more)) - 1, 0)
         message += f"; about {math.ceil((end.step + more) / digits) * digits:,} would be needed"
     scaling = "" if settings.standardize else "set standardize=True, "
-    return f"{message}. Raise max_iter, {scaling}or {_UNTUNED}. With tol=0 a run is never tested"
+    return f"{message}. Raise max_iter, {scaling}or {_UNTUNED}. (tol=0 turns this test off.)"
 
 
 def _more_steps(landscape: Landscape, settings: Settings, end: Checkpoint) -> float | None:

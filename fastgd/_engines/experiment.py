@@ -25,16 +25,25 @@ class Experiment(Run):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.rule = self._rule()
         settings = self.settings
         self._epoch = steps_per_epoch(settings, self.landscape.data)
+        self.rule = self._rule()
         is_plain = isinstance(self.rule, Plain) and not settings.scheduled and self._epoch == 1
         self.monitor = self.monitor._replace(may_stall=is_plain and settings.tol > 0)
         self._swept_at = -1
 
+    def _is_lazy(self) -> bool:
+        """Whether a step need touch only the columns that its sparse batch stores."""
+        settings = self.settings
+        moves_all = settings.l1 or settings.standardize or settings.step_tol
+        is_batched = self._epoch > 1 and self.landscape.data.is_sparse
+        return is_batched and settings.optimizer == "gd" and not moves_all
+
     def _rule(self) -> Rule:
         name = self.settings.optimizer
-        memory = aligned_zeros({"gd": 0, "adam": 2}.get(name, 1), self.d + 2)
+        memory = aligned_zeros({"gd": 2 * self._is_lazy(), "adam": 2}.get(name, 1), self.d + 2)
+        if self._is_lazy():
+            memory[0], memory[1, 0] = self.weights, 1.0
         for row, earlier in zip(memory, self.start.memory, strict=False):
             row[: self.d + 1] = earlier
         if name in ("momentum", "nesterov"):
@@ -55,12 +64,7 @@ class Experiment(Run):
         table, centre = data.batch_table(size, centre)
         problem = data.problem(centre, settings.huber_delta, order)
         batches = Batches(table, problem, data.zeros(), size, settings.seed, np.array([-1]))
-        moves_all = settings.l2 or settings.l1 or settings.standardize or settings.step_tol
-        is_sparse = data.is_sparse and 16 * size * data.cells < data.n * data.d
-        return (
-            batches,
-            table if is_sparse and settings.optimizer == "gd" and not moves_all else None,
-        )
+        return batches, table if self._is_lazy() else None
 
     def _rates(self, until: int) -> np.ndarray:
         schedule = self.settings.learning_rate
@@ -88,30 +92,28 @@ class Experiment(Run):
         return rates
 
     def bursts(self) -> Iterator[int]:
-        sweeper, first_guess = self.sweeper, step_seconds(self.landscape.data) / self._epoch + 5e-8
-        rows = (sweeper.X, sweeper.problem) if sweeper.is_serial else (None, None)
-        fixed = *rows, *self._batches(), self.objective, self.rule
+        guess = step_seconds(self.landscape.data) / self._epoch + 5e-8
         if self._epoch > 1:
-            first_guess = 4 * first_guess + 2e-9 * self.d
-        for size in burst_sizes(first_guess, _SCHEDULE_STEPS if self.settings.scheduled else 2**40):
-            first = self.step
-            until = min(first + size, self.monitor.max_iter)
-            rates, step = self._rates(until), first
-            while NEEDS_SWEEP == (
-                status := descend(
-                    *fixed,
-                    self.state,
-                    self.monitor,
-                    rates[min(step - first, len(rates) - 1) :],
-                    until,
-                    self._swept_at == step,
-                )
-            ):
-                sweeper(self.weights)
-                self._swept_at = step = self.step
-            yield (status := self.confirm(status))
+            guess = 4 * guess + 2e-9 * self.d
+        batches = self._batches()
+        for size in burst_sizes(guess, _SCHEDULE_STEPS if self.settings.scheduled else 2**40):
+            until = min(self.step + size, self.monitor.max_iter)
+            yield (status := self.confirm(self._descend(batches, until)))
             if status != RUNNING:
                 return
+
+    def _descend(self, batches: tuple[Batches | None, Any], until: int) -> int:
+        """Small data stays in the compiled loop. Large data leaves it for each parallel sweep."""
+        sweeper, rates, first = self.sweeper, self._rates(until), self.step
+        rows = (sweeper.X, sweeper.problem) if sweeper.is_serial else (None, None)
+        arguments: Any = *rows, *batches, self.objective, self.rule, self.state, self.monitor
+        while True:
+            coming = rates[min(self.step - first, len(rates) - 1) :]
+            status = descend(*arguments, coming, until, self._swept_at == self.step)
+            if status != NEEDS_SWEEP:
+                return status
+            sweeper(self.weights)
+            self._swept_at = self.step
 
     def confirm(self, status: int) -> int:
         """Along nearly dependent columns a gradient is small anywhere, so measure the distance.

@@ -41,10 +41,6 @@ def exact_search(evaluate: Evaluate, point: Point, heading: np.ndarray) -> Point
     return Point(weights, cost, point.gradient + length * change, np.nan, is_swept=False)
 
 
-def is_no_worse(trial: Point, point: Point) -> bool:
-    return trial.cost <= point.cost * (1 + 64 * EPS)
-
-
 def wolfe_search(evaluate: Evaluate, point: Point, heading: np.ndarray, length: float) -> Point:
     """A point where a convex cost is lower and flatter. Slopes outlast costs in rounding."""
     start = inner(point.gradient, heading)
@@ -52,7 +48,7 @@ def wolfe_search(evaluate: Evaluate, point: Point, heading: np.ndarray, length: 
     for _ in range(_MAX_TRIALS if start < 0 else 0):
         trial = evaluate(point.weights + length * heading)
         slope = inner(trial.gradient, heading)
-        if abs(slope) <= -0.8 * start and (slope <= 0 or is_no_worse(trial, point)):
+        if abs(slope) <= -0.8 * start and (slope <= 0 or trial.cost <= point.cost * (1 + 64 * EPS)):
             return trial
         if slope < 0:
             low, low_slope, best = length, slope, trial

@@ -61,5 +61,5 @@ def _check_fits(rows: int, d: int) -> None:
     if size > limit:
         raise ValueError(
             f"this history would take {size / 1e9:,.1f} GB ({rows:,} rows of {d + 1:,} weights), "
-            f"and the limit here is {limit / 1e9:,.1f} GB: record fewer steps, or use history='auto'"
+            f"and the limit here is {limit / 1e9:,.1f} GB: record fewer steps or use history='auto'"
         )

@@ -1,14 +1,20 @@
 """Approximate inverses of the Hessian, for the self-tuning descent and the test of convergence."""
 
-from typing import Any
-
 import numpy as np
 from scipy.linalg import lapack
 
 from fastgd._engines.choice import can_factor, factor_seconds, step_seconds
 from fastgd._engines.landscape import Landscape, shared
 from fastgd._inputs import Data
-from fastgd._inputs.factor import Factor, cholesky, hessian_product, pivoted_qr
+from fastgd._inputs.dense import Dense
+from fastgd._inputs.factor import (
+    Factor,
+    cholesky,
+    factor_lower,
+    hessian_product,
+    pivoted_qr,
+    solve_lower,
+)
 from fastgd._inputs.reduction import by_qr
 
 SHORTEST_UP_TO = 500  # dense data this short in n or d is always factored
@@ -36,31 +42,36 @@ def factors_at_once(data: Data) -> bool:
 class RowSpace:
     """For wide data, where the products of rows are the smaller matrix."""
 
-    def __init__(self, rows: np.ndarray, upper: Any, ridged: Any, condition: float) -> None:
-        self._rows, self._upper, self._ridged, self.condition = rows, upper, ridged, condition
+    def __init__(
+        self, rows: np.ndarray, lower: np.ndarray, ridged: np.ndarray, condition: float
+    ) -> None:
+        self._rows, self._lower, self._ridged, self.condition = rows, lower, ridged, condition
 
     def _through(self, vector: np.ndarray, *factors: np.ndarray) -> np.ndarray:
-        by_row = self._rows @ vector
-        for upper in factors:
-            by_row = lapack.dpotrs(upper, by_row)[0]
-        return by_row @ self._rows
+        by_row = np.einsum("ij,j->i", self._rows, vector)
+        for lower in factors:
+            by_row = solve_lower(lower, by_row)
+        return np.einsum("i,ij->j", by_row, self._rows)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
-        return self._through(gradient, self._upper, self._ridged)
+        return self._through(gradient, self._lower, self._ridged)
 
     def shortest(self, coef: np.ndarray) -> np.ndarray:
-        rest = coef - self._through(coef, self._upper)
-        return coef - (rest - self._through(rest, self._upper))  # twice, for the lost digits
+        rest = coef - self._through(coef, self._lower)
+        return coef - (rest - self._through(rest, self._lower))  # twice, for the lost digits
 
 
-def _row_space(rows: np.ndarray, ridge: float) -> RowSpace | None:
-    products = rows @ rows.T
-    upper, failed = lapack.dpotrf(products.T)
-    if failed:
+def _row_space(rows: np.ndarray, ridge: float, data: Data) -> RowSpace | None:
+    count, width = rows.shape
+    transposed = Dense(rows.T, np.zeros(width), None, data.labels, data.n_threads)
+    row_products = transposed.products(np.zeros(count))
+    lower, ridged = row_products.copy(), row_products + ridge * np.eye(count)
+    if not (factor_lower(lower) and (not ridge or factor_lower(ridged))):
         return None
-    condition = 1 / max(lapack.dpocon(upper, np.abs(products).sum(axis=0).max())[0], 1e-300)
-    ridged = lapack.dpotrf(products + ridge * np.eye(len(rows)))[0] if ridge else upper
-    return RowSpace(rows, upper, ridged, condition) if condition < _MAX_ROW_CONDITION else None
+    reciprocal = lapack.dpocon(lower.T, np.abs(row_products).sum(axis=0).max())[0]
+    if reciprocal * _MAX_ROW_CONDITION < 1:
+        return None
+    return RowSpace(rows, lower, ridged if ridge else lower, 1 / reciprocal)
 
 
 def products(landscape: Landscape) -> np.ndarray:
@@ -94,7 +105,7 @@ def exact_inverse(landscape: Landscape) -> Factor | RowSpace | None:
     rows = by_qr(data).rows[:, :d]
     if not settings.fit_intercept:
         rows = np.vstack([landscape.summary.mean[:d], rows])
-    if 0 < len(rows) <= d and data.n <= d and (space := _row_space(rows, ridge)):
+    if 0 < len(rows) <= d and data.n <= d and (space := _row_space(rows, ridge, data)):
         return space
     if ridge:
         if d > 4 * SHORTEST_UP_TO and data.n <= d:

@@ -1,36 +1,57 @@
-"""Proximal Newton steps, for the self-tuning descent under an L1 penalty."""
+"""Proximal steps, for the self-tuning descent under an L1 penalty."""
 
 import numpy as np
-from scipy.linalg import lapack
 
-from fastgd._engines.line_search import Evaluate, Point, is_no_worse
+from fastgd._engines.choice import step_seconds
 from fastgd._engines.landscape import Landscape
-from fastgd._engines.preconditioners import inner, products
+from fastgd._engines.line_search import Evaluate, Point
+from fastgd._engines.preconditioners import factors_at_once, inner, products
 from fastgd._inputs.convert import Labels
-from fastgd._inputs.dense import Dense
 from fastgd._inputs.data import PIECE_CELLS, Data, Piece
-from fastgd._inputs.factor import factor_lower
-from fastgd._kernels.algebra import shrink_coordinates
+from fastgd._inputs.dense import Dense
+from fastgd._inputs.factor import factor_lower, solve_lower
+from fastgd._kernels.algebra import quasi_newton, shrink_coordinates
 
-_ALL_COLUMNS_UP_TO = 256
 _MAX_WORKING_SET = 4096
 
 
 def uses_all_columns(data: Data) -> bool:
     """Whether to take the products of all columns at once, rather than of those in use."""
-    return data.d <= min(_ALL_COLUMNS_UP_TO, max(data.n, 64)) and not data.is_sparse
+    return data.d <= max(data.n, 64) and not data.is_sparse and factors_at_once(data)
+
+
+def _least_subgradient(point: Point, l1: float) -> np.ndarray:
+    gradient, weights = point.gradient, point.weights
+    least = gradient + np.where(weights != 0, l1 * np.sign(weights), -gradient.clip(-l1, l1))
+    least[-1] = gradient[-1]
+    return least
+
+
+def _is_progress(trial: Point, point: Point, l1: float) -> bool:
+    """Where two costs differ by rounding alone, the gradients still tell which is lower."""
+    if abs(trial.cost - point.cost) > 1e-9 * point.cost:
+        return trial.cost < point.cost
+    smooth = inner(trial.gradient + point.gradient, trial.weights - point.weights) / 2
+    return bool(smooth + l1 * (np.abs(trial.weights) - np.abs(point.weights))[:-1].sum() <= 0)
 
 
 def _working_set(landscape: Landscape, point: Point) -> np.ndarray:
     """The columns in use, and as many again of those that most want to be."""
-    coef, gradient, l1 = point.weights[:-1], point.gradient[:-1], landscape.settings.l1
-    used = coef != 0
-    excess = np.where(used, np.abs(gradient + l1 * np.sign(coef)), np.abs(gradient) - l1)
-    excess *= landscape.objective.inverse_spread[: len(coef)]
-    if (count := int(used.sum())) < _MAX_WORKING_SET * 3 // 4:
-        excess[used] = np.inf
-    size = min(max(2 * count, 64), _MAX_WORKING_SET, int(np.sum(excess > 0)))
-    return np.sort(np.argpartition(-excess, size - 1)[:size])
+    scale = landscape.objective.inverse_spread[: landscape.data.d]
+    need = np.abs(_least_subgradient(point, landscape.settings.l1)[:-1]) * scale
+    need[used := point.weights[:-1] != 0] = np.inf
+    size = min(max(2 * int(used.sum()), 64), int(np.count_nonzero(need)))
+    return np.sort(np.argpartition(-need, size - 1)[:size])
+
+
+def _newton_passes(data: Data, columns: int) -> float:
+    """What a Newton step on so many columns costs, in sweeps."""
+    if columns > _MAX_WORKING_SET:
+        return np.inf
+    gathering = (
+        8 * data.pass_seconds if data.is_sparse else (2e-9 + 2e-11 * columns) * data.n * columns
+    )
+    return (gathering + 5e-8 * columns**2 + 1e-10 * columns**3) / (step_seconds(data) + 1e-4)
 
 
 def _products_of(landscape: Landscape, columns: np.ndarray) -> np.ndarray:
@@ -39,7 +60,7 @@ def _products_of(landscape: Landscape, columns: np.ndarray) -> np.ndarray:
     def of_piece(piece: Piece) -> np.ndarray:
         if isinstance(piece.X, np.ndarray):
             chosen = Dense(piece.X[:, columns], piece.y, piece.weight, Labels(), n_threads=1)
-            return chosen.deviations(np.append(centre, 0.0), True).products[:-1, :-1]  # type: ignore[index]
+            return chosen.products(centre)
         cells = piece.X[:, columns].astype(float)
         weighted = cells.multiply(piece.weight[:, None]).tocsr()
         half = np.outer(cells.T @ piece.weight - piece.weight.sum() / 2 * centre, centre)
@@ -65,8 +86,7 @@ def _solve_on_support(
     block.flat[:: len(support) + 1] *= 1 + 1e-13  # along dependent columns, run on to a zero
     if not factor_lower(block):
         return True
-    step = lapack.dtrtrs(block.T, -gradient[support] - l1 * np.sign(coef[support]), trans=1)[0]
-    step = lapack.dtrtrs(block.T, step)[0]
+    step = solve_lower(block, -gradient[support] - l1 * np.sign(coef[support]))
     closing = -step / coef[support]
     if not (arrived := closing.max() <= 1):
         step /= closing.max()
@@ -87,19 +107,60 @@ def _minimise(
 
 
 def proximal_step(
-    evaluate: Evaluate, landscape: Landscape, point: Point, pairs: np.ndarray, threshold: float
+    evaluate: Evaluate,
+    landscape: Landscape,
+    point: Point,
+    pairs: np.ndarray,
+    step: int,
+    threshold: float,
 ) -> Point:
-    """Go to the minimum of a quadratic model plus the penalty.
-
-    For squared loss the model is exact. Huber's curvature is less, by a share that the last
-    of `pairs` shows.
-    """
-    settings, data = landscape.settings, landscape.data
+    """Newton's step where it is cheap, or once cheaper steps have added up to its cost."""
+    data = landscape.data
     if uses_all_columns(data):
         columns, curvature = np.arange(data.d), products(landscape)
     else:
         columns = _working_set(landscape, point)
-        curvature = _products_of(landscape, columns) if len(columns) else np.empty((0, 0))
+        if not len(columns) or _newton_passes(data, len(columns)) > 10 + step:
+            return _orthant_step(evaluate, landscape, point, pairs)
+        curvature = _products_of(landscape, columns)
+    return _newton_step(evaluate, landscape, point, pairs, columns, curvature, threshold)
+
+
+def _orthant_step(
+    evaluate: Evaluate, landscape: Landscape, point: Point, pairs: np.ndarray
+) -> Point:
+    """A quasi-Newton step on the coefficients that are free to move, each stopping at zero."""
+    least, weights = _least_subgradient(point, landscape.settings.l1), point.weights
+    signs = np.sign(np.where(weights != 0, weights, -least))
+    plain = -least * landscape.objective.inverse_spread[: len(least)] ** 2
+    pairs = pairs * (signs != 0)
+    pairs, heading = pairs[np.einsum("kj,kj->k", pairs[:, 0], pairs[:, 1]) > 0], plain.copy()
+    if len(pairs):
+        quasi_newton(pairs, -least, heading)
+    signs[-1] = 0  # the intercept may cross zero
+    for attempt in range(60):
+        moved = weights + (heading if attempt < 4 else 16 * plain) / 2**attempt
+        moved[moved * signs < 0] = 0
+        if _is_progress(trial := evaluate(moved), point, landscape.settings.l1):
+            return trial
+    return point
+
+
+def _newton_step(
+    evaluate: Evaluate,
+    landscape: Landscape,
+    point: Point,
+    pairs: np.ndarray,
+    columns: np.ndarray,
+    curvature: np.ndarray,
+    threshold: float,
+) -> Point:
+    """Go to the minimum of a quadratic model, in these columns, plus the penalty.
+
+    For squared loss the model is exact. Huber's curvature is less, by a share that the last of
+    `pairs` shows.
+    """
+    settings = landscape.settings
     share = 1.0
     if len(pairs) and settings.loss == "huber":
         step, change, _ = pairs[-1]
@@ -114,6 +175,8 @@ def proximal_step(
         weights[columns] = coef
         weights[-1] -= point.gradient[-1] / (settings.loss_factor * share)
         trial = evaluate(weights)
-        if share == 1 or is_no_worse(trial, point):
+        if _is_progress(trial, point, settings.l1):
             return trial
+        if share == 1:  # rounding has spoilt the model
+            return _orthant_step(evaluate, landscape, point, pairs)
         share = min(4 * share, 1.0)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastgd._engines.line_search import Point
 from fastgd._engines.landscape import Landscape
+from fastgd._engines.line_search import Point
 from fastgd._engines.preconditioners import inner, newton_step
 from fastgd._inputs.factor import Factor
 from fastgd._inputs.summary import EPS

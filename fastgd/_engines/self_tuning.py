@@ -39,7 +39,7 @@ from fastgd._kernels.step import (
 )
 from fastgd._status import Status
 
-_HUBER_PAIRS = 6
+_PAIRS = 6  # steps remembered where the cost is not quadratic
 
 
 class SelfTuning(Run):
@@ -117,7 +117,9 @@ class SelfTuning(Run):
             return min(point, self._evaluate(self._hint), key=lambda each: each.cost)
         if self.settings.l1:
             threshold = self.monitor.levels[THRESHOLD]
-            return proximal_step(self._evaluate, self.landscape, point, self._pairs, threshold)
+            return proximal_step(
+                self._evaluate, self.landscape, point, self._pairs, self.step, threshold
+            )
         heading = -newton
         if len(self._pairs):
             quasi_newton(self._pairs, -point.gradient, heading)
@@ -190,8 +192,8 @@ class SelfTuning(Run):
     def _remember(self, before: np.ndarray, after: np.ndarray) -> None:
         """Each argument holds the weights, the gradient and the preconditioned gradient."""
         pair = after - before
-        most = _HUBER_PAIRS if self.settings.loss == "huber" and not self.settings.l1 else 1
-        if not (self.settings.l1 or inner(pair[0], pair[1]) > 0):
+        most = 1 if self._is_quadratic else _PAIRS
+        if not inner(pair[0], pair[1]) > 0:
             self._pairs = self._no_pairs
         else:
             self._pairs = (

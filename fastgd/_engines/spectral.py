@@ -62,7 +62,7 @@ class Spectral(Experiment):
         status, planned = RUNNING, self.monitor.planned
         while status == RUNNING:
             stop = self._first_stop(self.step)
-            before_stop = planned.searchsorted(stop)
+            before_stop = int(planned.searchsorted(stop))
             sizes = burst_sizes(self._visit_seconds)
             while (rows := self.rows) < before_stop:
                 steps = planned[rows : min(rows + next(sizes), before_stop)]

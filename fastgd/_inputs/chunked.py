@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgd._inputs.convert import CellError, Labels
-from fastgd._inputs.data import Data, Piece, Sweeper, T, merge_extended
+from fastgd._inputs.data import Data, Merge, Piece, Sweeper, T, merge_extended
 from fastgd._inputs.in_memory import check_length, local_data, refuse_empty
 from fastgd._inputs.local import Local
+from fastgd._inputs.partitions import aligned_chunks, dask
 from fastgd._inputs.reduction import reduce
 from fastgd._inputs.summary import (
     Reduction,
@@ -19,7 +20,6 @@ from fastgd._inputs.summary import (
     merge_summaries,
     without_rounding_noise,
 )
-from fastgd._inputs.partitions import aligned_chunks, dask
 
 _FAN_IN = 8
 _TASK_SECONDS = 1e-3
@@ -63,7 +63,7 @@ def _merge_surveys(a: _Surveyed, b: _Surveyed) -> _Surveyed:
     )
 
 
-def _merge_present(merge: Callable[[T, T], T], *parts: T | None) -> T | None:
+def _merge_present(merge: Merge, *parts: T | None) -> T | None:
     present = [part for part in parts if part is not None]
     return functools.reduce(merge, present) if present else None
 
@@ -116,8 +116,8 @@ class Chunked(Data):
     def pass_seconds(self) -> float:
         return super().pass_seconds + _TASK_SECONDS * (len(self._chunks) + 5)
 
-    def over_chunks(self, function: Callable[[Local], T], merge: Callable[[T, T], T]) -> T:
-        """Merge as a tree whose shape is fixed, so that no schedule or lost worker changes a bit."""
+    def over_chunks(self, function: Callable[[Local], T], merge: Merge) -> T:
+        """Merge as a tree whose shape is fixed, so that no lost worker changes a bit."""
         task = dask.delayed(functools.partial(_on_chunk, function, self.labels), pure=False)
         join = dask.delayed(functools.partial(_merge_present, merge), pure=False)
         level: Sequence[Any] = [task(*chunk) for chunk in self._chunks]
@@ -154,7 +154,5 @@ class Chunked(Data):
             lambda chunk: chunk.extended_sums(weights.copy(), centre.copy()), merge_extended
         )
 
-    def fold(
-        self, function: Callable[[Piece], T], merge: Callable[[T, T], T], rows: int | None = None
-    ) -> T:
+    def fold(self, function: Callable[[Piece], T], merge: Merge, rows: int | None = None) -> T:
         return self.over_chunks(lambda chunk: chunk.fold(function, merge, rows), merge)

@@ -14,6 +14,8 @@ from fastgd._kernels.memory import aligned_zeros
 
 T = TypeVar("T")
 
+Merge = Callable[[Any, Any], Any]  # two results into one of the same kind
+
 PIECE_CELLS = 2**17
 
 
@@ -106,14 +108,12 @@ class Data(abc.ABC):
         """
 
     @abc.abstractmethod
-    def fold(
-        self, function: Callable[[Piece], T], merge: Callable[[T, T], T], rows: int | None = None
-    ) -> T:
+    def fold(self, function: Callable[[Piece], T], merge: Merge, rows: int | None = None) -> T:
         """Apply `function` to each piece, where it lies, and merge the results.
 
         Pieces have so many `rows`, or by default about `PIECE_CELLS` stored cells.
         """
 
-    def fold_dense(self, function: Callable[[Piece], T], merge: Callable[[T, T], T]) -> T:
+    def fold_dense(self, function: Callable[[Piece], T], merge: Merge) -> T:
         """`fold`, on pieces small enough to fill in and long enough to be worth factoring."""
         return self.fold(function, merge, max(PIECE_CELLS // self.d, 4 * self.d))

@@ -1,6 +1,7 @@
 """Arrays, memory maps and the columns of data frames."""
 
 import functools
+import itertools
 import math
 
 import numpy as np
@@ -78,7 +79,7 @@ class Dense(Local):
         # A block's own sums must be small beside it, and its columns long enough to stream.
         least_rows = 2048 if isinstance(self.table, Columns) else 128
         blocks = _power_of_two(min(rows * self.d / 2**16, rows / least_rows, 64))
-        return self.split_rows(count, max(blocks, 2 if rows >= 64 else 1))
+        return self.split_rows(count, max(blocks, 2 if rows >= 16 else 1))
 
     def sweeper(
         self, centre: np.ndarray | None, huber_delta: float | None, repeated: bool = True
@@ -141,10 +142,16 @@ class Dense(Local):
             self.launch(survey.survey, passes, *arguments)
         return survey.read_tally(tally, d)
 
+    def products(self, centre: np.ndarray) -> np.ndarray:
+        """The weighted sums of products of the columns of `X - centre`."""
+        products = self.deviations(np.append(centre, 0.0), with_products=True).products
+        assert products is not None
+        return products[:-1, :-1]
+
     def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
         tile = aligned_zeros(padded(self.d + 1) + 2, self._tile_rows(2**15))
         sums = aligned_zeros(self.d + 2, 2 * LANES)
         for edges in self.segments:
-            for start, stop in zip(edges[:-1], edges[1:], strict=True):
+            for start, stop in itertools.pairwise(edges):
                 sweep_extended(self.table, self.problem(), weights, centre, start, stop, tile, sums)
         return sums

@@ -18,8 +18,8 @@ _SURELY_DEPENDENT = 1e6  # the largest condition at which Cholesky may leave col
 class Factor:
     """`H = R.T @ R`, for a matrix H of d columns that need not have full rank.
 
-    With each column divided by its `scale`, `R[:, order]` is the upper triangle of `upper`. The columns after the
-    first `rank` depend on those before, and columns not in `order` are zero.
+    With each column divided by its `scale`, `R[:, order]` is the upper triangle of `upper`.
+    The columns after the first `rank` depend on those before; those not in `order` are zero.
     """
 
     def __init__(self, upper: np.ndarray, order: np.ndarray, scale: np.ndarray) -> None:
@@ -111,6 +111,11 @@ def factor_lower(matrix: np.ndarray) -> bool:
     if len(matrix) <= _THREADS_PAY_FROM:
         return factor_in_place(matrix)
     return not lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)[1]
+
+
+def solve_lower(lower: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """Solve with the result of `factor_lower`."""
+    return lapack.dtrtrs(lower.T, lapack.dtrtrs(lower.T, vector, trans=1)[0])[0]
 
 
 def cholesky(

@@ -9,14 +9,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastgd._inputs.convert import CellError, Labels
-from fastgd._inputs.data import PIECE_CELLS, Data, Piece, Sweeper, T
+from fastgd._inputs.data import PIECE_CELLS, Data, Merge, Piece, Sweeper, T
 from fastgd._inputs.summary import EPS, Summary, without_rounding_noise
 from fastgd._kernels import threads
 from fastgd._kernels.gradient import sweep_blocks
 from fastgd._kernels.jit import Twins
-from fastgd._kernels.survey import Deviations
 from fastgd._kernels.layouts import Problem, Table
 from fastgd._kernels.memory import aligned_zeros
+from fastgd._kernels.survey import Deviations
 
 SMALL = 2**18  # up to so many cells, starting threads costs more than it gains
 SEGMENT = 2**27  # cells in one kernel call, so that Ctrl-C is heard during a long pass
@@ -142,9 +142,7 @@ class Local(Data):
                 self.X[part], y, np.ones(len(y)) if given is None else given[part].astype(float)
             )
 
-    def fold(
-        self, function: Callable[[Piece], T], merge: Callable[[T, T], T], rows: int | None = None
-    ) -> T:
+    def fold(self, function: Callable[[Piece], T], merge: Merge, rows: int | None = None) -> T:
         return functools.reduce(merge, map(function, self.pieces(rows)))
 
     def _typical_row(self) -> np.ndarray:
@@ -174,7 +172,7 @@ class Local(Data):
         mean = shift + offset
         if max(variance.min(), 0) ** 0.5 <= max(SMALLEST, EPS * np.abs(mean).max()):
             magnitude = np.where(size > 0, size, np.abs(mean))
-            if (beyond := (0 < magnitude) & (magnitude < SMALLEST) | (abs(mean) > LARGEST)).any():
+            if (beyond := (magnitude > 0) & (magnitude < SMALLEST) | (abs(mean) > LARGEST)).any():
                 self._refuse_magnitude(int(beyond.argmax()))
             variance = without_rounding_noise(variance, mean)
         if products is not None:

@@ -1,5 +1,6 @@
 """Cutting Dask collections, and the arrays given with them, into matching chunks of rows."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -47,7 +48,7 @@ def _sizes(collection: Any) -> Sizes:
 def _in_sizes(values: Any, sizes: Sizes) -> list[Any]:
     if not is_dask(values):
         edges = np.cumsum((0, *sizes))
-        return [values[top:end] for top, end in zip(edges[:-1], edges[1:], strict=True)]
+        return [values[top:end] for top, end in itertools.pairwise(edges)]
     if not _is_array(values):
         values = values.to_dask_array(lengths=True)
     elif _known_sizes(values) is None:
@@ -67,9 +68,9 @@ def aligned_chunks(
         if values is None:
             columns.append([None] * len(columns[0]))
             continue
-        values = _whole_rows(values, argument) if is_dask(values) else as_vector(values, argument)
+        values = (_whole_rows if is_dask(values) else as_vector)(values, argument)
         # Unknown chunks that are as many as X's are taken to match; each task checks its own.
-        if is_dask(values) and values.npartitions == X.npartitions:
+        if is_dask(values) and len(_parts(values)) == len(columns[0]):
             own_sizes = _known_sizes(values)
             if None in (sizes, own_sizes) or sizes == own_sizes:
                 columns.append(_parts(values))

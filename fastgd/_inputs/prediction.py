@@ -41,8 +41,10 @@ def predict(X: Any, coef: np.ndarray, intercept: float, names: Names | None) -> 
 def _product(table: Any, coef: np.ndarray) -> np.ndarray:
     if not isinstance(table, np.ndarray | ColumnList):
         return np.asarray(table @ coef)
+    if len(coef) == 1:
+        return np.multiply(table[:][:, 0], coef[0], dtype=float)
     if isinstance(table, np.ndarray) and table.dtype == coef.dtype and table.flags.forc:
-        return table @ coef if len(coef) > 1 else table[:, 0] * coef[0]
+        return table @ coef
     fitted = np.empty(table.shape[0])
     rows = max(_PIECE // len(coef), 4096 if isinstance(table, ColumnList) else 16)
     for top in range(0, len(fitted), rows):

@@ -53,25 +53,25 @@ def by_qr(data: Data) -> Reduction:
     def of_piece(piece: Piece) -> Reduction:
         if not (weight := piece.weight.sum()):
             return Reduction(0.0, mean, np.empty((0, len(mean))))
-        rows = np.empty((len(piece.y), len(mean)), order="F")
-        rows[:, :-1], rows[:, -1] = piece.dense(), piece.y
-        rows -= mean
-        share = piece.weight / weight
-        rows -= (offset := np.einsum("i,ij->j", share, rows))
+        if not piece.weight.all():
+            piece = Piece(*(part[np.flatnonzero(piece.weight)] for part in piece))
+        is_tall, share = len(piece.y) > len(mean), piece.weight / weight
+        rows = np.empty((len(share), len(mean)), order="F" if is_tall else "C")
+        np.subtract(piece.dense(), mean[:-1], rows[:, :-1])
+        rows[:, -1] = piece.y - mean[-1]
+        origin = offset = np.einsum("i,ij->j", share, rows)
         root = np.sqrt(share)
-        if not root.all():
-            rows, root = rows[root > 0], root[root > 0]
-        if len(rows) > rows.shape[1]:
-            rows *= root[:, None]
-            return Reduction(weight, offset, triangle(rows))
-        # Centred rows are dependent. A reflection clears the first, and leaves no noise behind.
-        rows[1:] -= rows[0] * (root[0] / (1 + root[0]))
+        if not is_tall:  # centred rows are dependent: a reflection clears the first one exactly
+            origin = offset + (rows[0] - offset) * (root[0] / (1 + root[0]))
+            rows, root = rows[1:], root[1:]
+        rows -= origin
         rows *= root[:, None]
-        return Reduction(weight, offset, rows[1:])
+        return Reduction(weight, offset, triangle(rows))
 
     # The pieces' means are offsets from the overall mean, so that they keep their digits.
     merged = data.fold_dense(of_piece, merge_reductions)
-    return Reduction(summary.weight, mean, merged.rows * varies, merged.mean * varies)
+    merged.rows[:, ~varies] = 0
+    return Reduction(summary.weight, mean, merged.rows, merged.mean * varies)
 
 
 def stand_in(data: Data, centre: np.ndarray | None) -> Dense:

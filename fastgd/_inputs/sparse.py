@@ -10,8 +10,8 @@ from fastgd._inputs.data import Piece, Sweeper, merge_extended
 from fastgd._inputs.dense import Dense
 from fastgd._inputs.local import SEGMENT, Local, LocalSweeper, for_kernels
 from fastgd._kernels.layouts import SparseRows, Table
-from fastgd._kernels.survey import Deviations
 from fastgd._kernels.sparse import MALFORMED, UNSORTED, check_indexes, survey_sparse
+from fastgd._kernels.survey import Deviations
 
 _SMALL = 2**15  # stored entries
 

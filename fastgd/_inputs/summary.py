@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 EPS = float(np.finfo(float).eps)
 
@@ -36,8 +37,12 @@ def without_rounding_noise(variance: np.ndarray, mean: np.ndarray) -> np.ndarray
 
 
 def triangle(rows: np.ndarray) -> np.ndarray:
-    """At most as many rows as columns, with the same products."""
-    return rows if len(rows) <= rows.shape[1] else np.linalg.qr(rows, mode="r")
+    """At most as many rows as columns, with the same products. May overwrite `rows`."""
+    count, width = rows.shape
+    if count <= width:
+        return rows
+    # The recursive form is several times quicker than `numpy.linalg.qr` on tall matrices.
+    return np.triu(lapack.dgeqrt(min(width, 32), rows, overwrite_a=True)[0][:width])
 
 
 def _merge_means(a: Summary | Reduction, b: Summary | Reduction) -> tuple[Any, ...]:

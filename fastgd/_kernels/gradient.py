@@ -214,18 +214,25 @@ def _sweep_columns(
 
 @subroutine
 def add_sparse_rows(
-    X: SparseRows, problem: Problem, weights: np.ndarray, start: int, stop: int, sums: Run, b: float
+    X: SparseRows,
+    problem: Problem,
+    coef: np.ndarray,
+    scale: float,
+    intercept: float,
+    start: int,
+    stop: int,
+    sums: Run,
 ) -> None:
-    """Add to `sums`, with intercept `b` and no centre, touching only the stored columns."""
+    """Add to `sums` at coefficients `coef * scale`, touching only the stored columns."""
     y, sample_weight, _, huber_delta, order, _, d = problem
     slopes, cost = 0.0, splat(0.0, ONE)
     for position in range(start, stop):
         row = numbers(order, position, 1, None, ONE)
         first, last = X.starts[row[0]], X.starts[row[0] + 1]
-        fitted = b
+        fitted = 0.0
         for entry in range(first, last):
-            fitted += X.values[entry] * weights[X.columns[entry]]
-        residual = splat(fitted, ONE) - gather(y, row)
+            fitted += X.values[entry] * coef[X.columns[entry]]
+        residual = splat(fitted * scale + intercept, ONE) - gather(y, row)
         slopes_of_row, cost = _loss(residual, gather(sample_weight, row), huber_delta, cost)
         slope = first_lane(slopes_of_row)
         slopes += slope
@@ -244,7 +251,7 @@ def _sweep_sparse(
     for j in range(0, d + 2, LANES):
         store(sums, j, zero)
         shift = fma(zero - load(problem.centre, j, None), load(weights, j, None), shift)
-    add_sparse_rows(X, problem, weights, start, stop, sums, weights[d] + total(shift))
+    add_sparse_rows(X, problem, weights, 1.0, weights[d] + total(shift), start, stop, sums)
     slopes = sums[d]
     for j in range(0, d, LANES):
         store(sums, j, fma(zero - load(problem.centre, j, None), slopes, load(sums, j, None)))

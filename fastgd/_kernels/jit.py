@@ -5,12 +5,13 @@ import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numba
 from numba.extending import intrinsic, overload
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+# Numba infers the types of calls itself, so annotations on kernels are for readers.
+Function = Callable[..., Any]
 
 # Numba checks only the caller's file for staleness, so cache names carry a digest of them all.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
@@ -32,9 +33,9 @@ def _entry_point(function: Function, **options: Any) -> Function:
     return cast(Function, compiled)
 
 
-def operation(define: Callable[..., Any]) -> Callable[..., Any]:
+def operation(define: Function) -> Function:
     """Numba's `intrinsic`: `define` gets types, and returns a signature and a code generator."""
-    return cast(Callable[..., Any], intrinsic(prefer_literal=False)(define))
+    return cast(Function, intrinsic(prefer_literal=False)(define))
 
 
 def kernel(function: Function) -> Function:
@@ -70,14 +71,14 @@ def subroutine(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def by_class(implementations: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
+def by_class(implementations: dict[type, Function]) -> Function:
     """One compiled name for several functions, chosen by the class of the first argument."""
 
     def dispatch(*arguments: Any) -> None:
         raise TypeError("only compiled code can call this function")
 
     @overload(dispatch, jit_options=_OPTIONS | {"forceinline": True}, strict=False)
-    def choose(*arguments: Any) -> Callable[..., Any]:
+    def choose(*arguments: Any) -> Function:
         return implementations[arguments[0].instance_class]
 
     return dispatch

@@ -58,7 +58,7 @@ class Problem(NamedTuple):
     sample_weight: np.ndarray | None
     centre: np.ndarray | None  # subtracted from each row before multiplying; padded
     huber_delta: float | None
-    order: np.ndarray | None  # for mini-batches: which row stands at each position
+    order: Any  # None, or for mini-batches an array: which row stands at each position
     n: int
     d: int
 

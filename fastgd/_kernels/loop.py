@@ -7,10 +7,10 @@ import numpy as np
 from fastgd._kernels.gradient import LOOKAHEAD, add_sparse_rows, sweep
 from fastgd._kernels.jit import kernel, subroutine
 from fastgd._kernels.layouts import Problem, SparseRows, Table
-from fastgd._kernels.memory import ONE, load, prefetch, store
+from fastgd._kernels.memory import load, numbers, prefetch, store
 from fastgd._kernels.rules import Rule
 from fastgd._kernels.scramble import shuffle
-from fastgd._kernels.simd import LANES, splat
+from fastgd._kernels.simd import LANES
 from fastgd._kernels.step import (
     FAR,
     MOVED,
@@ -76,30 +76,46 @@ def _take_sparse_step(
     X: SparseRows,
     batches: Batches,
     objective: Objective,
-    rule: Rule,
-    weights: np.ndarray,
+    lazy: np.ndarray,
     start: int,
     stop: int,
     rate: float,
 ) -> None:
-    """Where a zero gradient leaves a weight alone, visit only the columns of the batch."""
-    problem, sums, d = batches.problem, batches.sums, objective.d
-    add_sparse_rows(X, problem, weights, start, stop, sums, weights[d])
-    share = problem.n / (stop - start)
+    """Plain descent that visits only the batch's columns.
+
+    The ridge shrinks all coefficients alike, so they are held as `lazy[0] * lazy[1, 0]`.
+    """
+    problem, sums, d, held = batches.problem, batches.sums, objective.d, lazy[0]
+    add_sparse_rows(X, problem, held, lazy[1, 0], held[d], start, stop, sums)
+    lazy[1, 0] *= 1 - rate * objective.l2[0]
+    if not 1e-50 < abs(lazy[1, 0]) < 1e50:
+        _settle(lazy, held, d)
+        lazy[1, 0] = 1.0
+    reach = rate * problem.n / (stop - start)
+    held[d] -= reach * objective.norm[d] * sums[d]
+    reach *= objective.norm[0] / lazy[1, 0]
     for position in range(start, stop):
-        row = np.int64(problem.order[position])  # type: ignore[index]
-        first, last = np.int64(X.starts[row]), np.int64(X.starts[row + 1])
-        for entry in range(first, last + 1):
-            column = np.int64(X.columns[entry]) if entry < last else d
-            j = column - column % LANES
-            update_vector(objective, rule, weights, sums, j, share, rate, 0)
-            store(sums, j, splat(0.0, ONE))
+        row, soon, later = numbers(problem.order, position, LOOKAHEAD // 2, None, (0, 0, 0))
+        prefetch(X.starts, later)
+        for entry in range(X.starts[soon], X.starts[soon + 1], 8):
+            prefetch(X.values, entry)
+            prefetch(X.columns, entry)
+        for entry in range(X.starts[row], X.starts[row + 1]):
+            held[X.columns[entry]] -= reach * sums[X.columns[entry]]
+            sums[X.columns[entry]] = 0.0
+
+
+@subroutine
+def _settle(lazy: np.ndarray, weights: np.ndarray, d: int) -> None:
+    for j in range(d):
+        weights[j] = lazy[0, j] * lazy[1, 0]
+    weights[d] = lazy[0, d]
 
 
 @kernel
 def descend(
     X: Table | None,
-    problem: Problem | None,
+    problem: Any,
     batches: Batches | None,
     sparse_steps: SparseRows | None,
     objective: Objective,
@@ -112,18 +128,20 @@ def descend(
 ) -> int:
     """Step until the stop rule says so or step `until` is reached, and return the status.
 
-    Without `X`, this returns `NEEDS_SWEEP` for the caller to fill `state.sums` and say `swept`.
-    `rates` holds one rate, or one for each step of this burst.
+    Without `X` and its `problem`, this returns `NEEDS_SWEEP` for the caller to fill
+    `state.sums` and say `swept`. `rates` holds one rate, or one for each coming step.
     """
     weights, sums = state.weights, state.sums
-    step, moved = monitor.counts[STEP], np.int64(monitor.levels[MOVED])
-    rate_index, rate_stride = 0, np.int64(len(rates) > 1)
+    step, moved = monitor.counts[STEP], int(monitor.levels[MOVED])
+    rate_index, rate_stride = 0, int(len(rates) > 1)
     status, due, start = RUNNING, True, 0
     if batches is not None:
         per_epoch = (batches.problem.n + batches.size - 1) // batches.size
         epoch, start = step // per_epoch, step % per_epoch * batches.size
         due = swept or _is_due(monitor, step, start, moved)
     while True:
+        if sparse_steps is not None and (due or step == until):
+            _settle(rule.memory, weights, objective.d)
         if due:
             if X is not None:
                 sweep(X, problem, weights, 0, problem.n, sums)
@@ -153,9 +171,7 @@ def descend(
             for position in range(start, min(stop, start + LOOKAHEAD)):
                 prefetch(batches.problem.y, order[position + LOOKAHEAD])
             if sparse_steps is not None:
-                _take_sparse_step(
-                    sparse_steps, batches, objective, rule, weights, start, stop, rate
-                )
+                _take_sparse_step(sparse_steps, batches, objective, rule.memory, start, stop, rate)
             else:
                 sweep(batches.X, batches.problem, weights, start, stop, batches.sums)
                 share, step_tol = n / (stop - start), monitor.step_tol

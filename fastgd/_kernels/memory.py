@@ -33,7 +33,7 @@ def aligned_zeros(rows: int, length: int) -> np.ndarray:
     width = padded(length)
     size = rows * width
     room = np.zeros(size + LANES)
-    skip = -ctypes.addressof(ctypes.c_char.from_buffer(room)) // 8 % LANES
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(room.data)) // 8 % LANES
     return room[skip : skip + size].reshape(rows, width)
 
 
@@ -299,7 +299,7 @@ def line(typing: Any, table: Any, index: Any) -> Any:
     )
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
 def scratch(typing: Any, length: Any) -> Any:
     """A run of float64 on the stack. `length` must be a constant."""
 

@@ -19,7 +19,7 @@ _TINY = 1e-290  # a decaying buffer would stick at a denormal, which some proces
 class Plain(NamedTuple):
     """`direction = gradient`"""
 
-    memory: np.ndarray  # no rows
+    memory: np.ndarray  # no rows, unless sparse batches keep the weights there
 
 
 class Momentum(NamedTuple):

@@ -21,7 +21,7 @@ def check_indexes(X: SparseRows, d: int) -> int:
         first, last = X.starts[row], X.starts[row + 1]
         if first > last or last > len(X.columns):
             return MALFORMED
-        previous = -1
+        previous = np.int64(-1)
         for entry in range(first, last):
             column = np.int64(X.columns[entry])
             if not 0 <= column < d:

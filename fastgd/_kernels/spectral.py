@@ -68,7 +68,7 @@ def visit(
     """
     weights, sums, status = state.weights, state.sums, RUNNING
     for step in steps:
-        moved = FAR if step > path.origin_step else np.int64(monitor.levels[MOVED])
+        moved = FAR if step > path.origin_step else int(monitor.levels[MOVED])
         first = step - 1 if monitor.step_tol > 0 and step > path.origin_step else step
         for at in range(first, step + 1):
             _jump(path, at, weights)

@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import threading
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -84,31 +83,25 @@ class _Pace:
 _pace = _Pace()
 
 
-def _timed(
-    kernel: Any, note: Callable[[float, float], None], estimate: float, *arguments: Any
-) -> None:
-    builds, began = len(kernel.overloads), time.perf_counter()
-    kernel(*arguments)
-    if len(kernel.overloads) == builds:  # or else the time was compilation
-        note(time.perf_counter() - began, estimate)
-
-
 def launch(twins: Twins, threads: int, estimate: float, *arguments: Any) -> None:
-    """Run the parallel twin if `threads` allows and the pool and the cores are free.
+    """Run the parallel twin if `threads` allows and the pool is free; otherwise the serial one.
 
     `estimate` is about how many seconds two cores should take.
     """
-    if threads == 1:
+    if threads == 1 or not _pool.acquire(blocking=False):
         twins.serial(*arguments)
-    elif time.perf_counter() < _pace.crowded_until:
-        _timed(twins.serial, _pace.note_serial, estimate, *arguments)
-    elif not _pool.acquire(blocking=False):
-        twins.serial(*arguments)
-    else:
-        before = numba.get_num_threads()
+        return
+    try:
+        before, builds = numba.get_num_threads(), len(twins.parallel.overloads)
+        began = time.perf_counter()
+        is_crowded = began < _pace.crowded_until
         try:
-            numba.set_num_threads(threads)
-            _timed(twins.parallel, _pace.note_parallel, estimate, *arguments)
+            numba.set_num_threads(1 if is_crowded else threads)
+            twins.parallel(*arguments)
         finally:
-            _pool.release()
             numba.set_num_threads(before)
+        if len(twins.parallel.overloads) == builds:  # or else the time was compilation
+            note = _pace.note_serial if is_crowded else _pace.note_parallel
+            note(time.perf_counter() - began, estimate)
+    finally:
+        _pool.release()
