@@ -1,4 +1,4 @@
-"""`fit(X, y)` beside the solvers. One that misses `ACCURACY` is shown, but does not count."""
+"""`fit(X, y)` beside the solvers. One that is inaccurate is shown, but does not count."""
 
 import math
 

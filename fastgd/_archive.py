@@ -28,7 +28,7 @@ def read(path: FilePath) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 version = int(archive["format_version"])
                 if version == FORMAT_VERSION:
-                    if (member := archive.zip.testzip()) is not None:
+                    if (member := zipfile.ZipFile(file).testzip()) is not None:
                         raise ValueError(f"bad checksum in {member}")
                     arrays = dict(archive)
                     return json.loads(arrays.pop("header").tobytes()), arrays

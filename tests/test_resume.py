@@ -2,6 +2,7 @@
 
 import _thread
 import pickle
+import signal
 import threading
 from pathlib import Path
 
@@ -118,6 +119,15 @@ def test_resume_refuses_another_experiment(name, given, message):
         fastgd.fit(X, y, resume=begun, **given)
 
 
+@pytest.fixture
+def hears_ctrl_c():
+    """A process started in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("hears_ctrl_c")
 @pytest.mark.parametrize("name", ["momentum", "gram", "batches", "validation"])
 def test_ctrl_c_hands_back_a_run_that_resumes_exactly(name):
     options = RUNS[name] | {"tol": 0, "history": [1, 2, 1000]}

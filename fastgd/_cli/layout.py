@@ -80,7 +80,8 @@ def _find_separator(lines: list[str]) -> str:
 
 def _find_decimal(rows: list[Row], separator: str) -> str:
     cells = [(row.line, cell) for row in rows for cell in row.cells if NUMBER_LIKE.fullmatch(cell)]
-    sure, doubtful = {".": 0, ",": 0}, {}
+    sure = {".": 0, ",": 0}
+    doubtful: dict[str, tuple[int, str]] = {}
     for line, cell in cells:
         if last := re.search(r"([.,])\d+[^.,]*$", cell):
             if re.fullmatch(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+", cell) and not (
@@ -145,7 +146,7 @@ def _find_header(rows: list[Row], numeric: list[int]) -> tuple[Row | None, int]:
     if not worded:
         if mixed := [row for row in above if count(row)[1]]:
             raise doubt(mixed[-1])
-        first = next((row for row in above if len(row.cells) > is_wide or sum(count(row))), None)
+        first = next((row for row in above if len(row.cells) > is_wide or any(count(row))), None)
         first = first or rows[min(start, len(rows) - 1)]
         if _is_numbering(first, rows[start + 1 :], numeric):
             if first.cells[0]:

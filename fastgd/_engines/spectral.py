@@ -53,7 +53,7 @@ class Spectral(Experiment):
                 if self._visit(steps[at : at + size], False) != RUNNING:
                     break
             stop = self.step
-            before = int(steps[max(steps.searchsorted(stop) - 1, 0)])
+            before = int(steps[max(int(steps.searchsorted(stop)) - 1, 0)])
             if stop - before <= 1:
                 return stop
             steps = np.append(np.arange(before, stop, -(-(stop - before) // 16)), stop)

@@ -77,7 +77,7 @@ def by_class(implementations: dict[type, Function]) -> Function:
     def dispatch(*arguments: Any) -> None:
         raise TypeError("only compiled code can call this function")
 
-    @overload(dispatch, jit_options=_OPTIONS | {"forceinline": True}, strict=False)
+    @overload(dispatch, jit_options=_OPTIONS | {"forceinline": True}, strict=False)  # type: ignore[untyped-decorator]
     def choose(*arguments: Any) -> Function:
         return implementations[arguments[0].instance_class]
 

@@ -1,6 +1,6 @@
 """The descent loop, compiled whole. It runs in bursts and changes its state in place."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 

@@ -17,7 +17,7 @@ def scramble(counter: int) -> np.uint64:
 @subroutine
 def hash_key(counter: int) -> float:
     """An odd random integer, as the bits of a float64."""
-    return np.uint64(scramble(counter) | np.uint64(1)).view(np.float64)  # type: ignore[return-value]
+    return np.uint64(scramble(counter) | np.uint64(1)).view(np.float64)
 
 
 @subroutine
