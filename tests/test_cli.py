@@ -82,6 +82,8 @@ SAME = {
     "line break in a cell": CLEAN.replace("New Bern", '"New\nBern"'),
     "line break in a name": CLEAN.replace("floor area", '"floor\narea"'),
     "gap below the names": f"{HEADER}\n\n{BODY}",
+    "row index after a margin": "".join(f",{line}\n" for line in FRAME.to_csv().splitlines()),
+    "comma and tab": CLEAN.replace(",", ",\t"),
     "dirt in a text column": CLEAN.replace("Rome", "#REF!").replace("Oslo", "12"),
 }
 
@@ -114,6 +116,13 @@ SETTLED = {
     "thousands": (CLEAN.replace(",", "\t").replace("1200.5", "1,200.5"), "--thousands", ","),
     "units row": (f"{HEADER}\nm,m2,,EUR\n{BODY}", "--header", "1"),
     "a number for a name": (f"size,2020,city,price\n{BODY}", "--header", "1"),
+    "whole numbers for names": (
+        "400,450,city,500\n"
+        + FRAME.astype({"floor area": float}).to_csv(header=False, index=False),
+        "--header",
+        "1",
+    ),
+    "units after a gap": (f"{HEADER}\n\nm,m2,,EUR\n{BODY}", "--header", "1"),
     "years for names": (f"2019,2020,city,2021\n{BODY}", "--header", "1"),
 }
 
@@ -149,6 +158,13 @@ def test_a_comma_before_three_digits_is_not_guessed(cli):
         (CLEAN.replace("New Bern", "Bern,CH"), [], "line 4 has more cells"),
         (CLEAN.replace("Riga", '"Riga'), [], "quote"),
         ("a b c\n1 2 3\n4 6\n7 8 9\n1 3 2\n", [], "line 3 has fewer cells"),
+        (
+            CLEAN.replace("Rome", '"Rome').replace("Riga", '"Riga"'),
+            [],
+            "line 2: a quote is not closed",
+        ),
+        ('a,b\n1,"1,200"\n2,"1,5"\n', ["--thousands", ","], "line 3: in '1,5'"),
+        ("a\t\tb\ty\n1\t5\t\t18\n2\t3\t\t9\n", [], "--sep space"),
         (CLEAN, ["--target", "prise"], "Did you mean 'price'"),
         (CLEAN, ["--target", "city"], "line 2, column 'city'"),
         (CLEAN, ["--target", "1", "--features", "size"], "named twice"),
@@ -248,6 +264,30 @@ def test_predict_gives_a_row_for_each_row(cli, name):
         "no column 'floor area'"
         in cli("predict", "m.npz", "t.csv", content="size,x\n1,2", status=1).err
     )
+
+
+@pytest.mark.parametrize(
+    ("content", "empty"),
+    [
+        ("x,z\n1,5\n,\n,\n", [0, 1, 1]),
+        (",\n1,5\n2,3\n", [1, 0, 0]),
+        ('x\n1\n\n3\n""\n\n', [0, 1, 0, 1]),
+    ],
+)
+def test_predict_keeps_empty_rows_at_either_end(cli, content, empty):
+    features = ["x", "z"] if "," in content else ["x"]
+    cli(
+        "fit",
+        "t.csv",
+        "--features",
+        *features,
+        "--save",
+        "m.npz",
+        content="x,z,y\n1,2,3\n2,1,5\n4,4,4\n",
+    )
+    assert [
+        row == '""' for row in cli("predict", "m.npz", "t.csv", content=content).out.split()[1:]
+    ] == empty
 
 
 def test_no_output_replaces_an_input(cli, tmp_path):

@@ -56,6 +56,9 @@ def test_unknown_chunks_and_frames():
     assert_close(weights_of(result), expected)
     fitted = result.predict(frame[list("yedcba")])
     assert dask.is_dask_collection(fitted)
+    assert_close(weights_of(fastgd.fit(frame[list("abcde")], frame.y.compute())), expected)
+    with pytest.raises(ValueError, match="different indexes"):
+        fastgd.fit(frame[list("abcde")], frame.y.compute()[::-1])
     assert_close(fitted.compute(), result.predict(X[X[:, 0] > 0]))
 
 

@@ -100,7 +100,7 @@ def test_nist_digits_in_any_order_of_rows(reference_data, name, digits):
     table, has_intercept = np.loadtxt(lines[60:]), name != "NoInt1"
     X = table[:, 1:]
     if X.shape[1] == 1:
-        X = X ** np.arange(1, len(certified) + 1 - has_intercept)
+        X = np.vander(X[:, 0], len(certified) + 1 - has_intercept, increasing=True)[:, 1:]
     for seed in range(10):
         rows = np.random.default_rng(seed).permutation(len(X)) if seed else slice(None)
         result = fastgd.fit(X[rows], table[rows, 0], fit_intercept=has_intercept)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import scipy.optimize
 import scipy.sparse
 from numpy.testing import assert_allclose
 from sklearn.linear_model import ElasticNet
@@ -133,16 +132,39 @@ def test_huber_on_exact_rows(size):
 
 @pytest.mark.parametrize("delta", [1e-3, 0.5, 100])
 @pytest.mark.parametrize("offset", [0, 1e5])
-def test_huber_agrees_with_scipy(delta, offset):
+def test_huber_solves_its_own_equations(delta, offset):
+    """Given which rows lie beyond delta, the minimum is the solution of a linear system."""
     X, y = regression(300, 4)
     design = np.column_stack([np.ones(300), X])
-    tight = {"xtol": 1e-15, "ftol": 1e-15, "gtol": 1e-15, "max_nfev": 10_000}
-    start = reference.least_squares(X, y)
-    expected = scipy.optimize.least_squares(
-        lambda w: design @ w - y, start, lambda w: design, loss="huber", f_scale=delta, **tight
-    ).x
-    result = fastgd.fit(X, y + offset, loss="huber", huber_delta=delta)
-    assert_close(weights_of(result) - [offset, 0, 0, 0, 0], expected, 1e-7)
+    found = weights_of(fastgd.fit(X, y + offset, loss="huber", huber_delta=delta)) - [
+        offset,
+        0,
+        0,
+        0,
+        0,
+    ]
+    residual = design @ found - y
+    inside = np.abs(residual) <= delta
+    pull = y[inside] @ design[inside] - delta * np.sign(residual[~inside]) @ design[~inside]
+    assert_close(found, np.linalg.solve(design[inside].T @ design[inside], pull), 1e-8)
+
+
+@pytest.mark.parametrize(("offset", "fill"), [(1.7e12, 1e3), (0, 1e20), (0, 9.97e36)])
+@pytest.mark.parametrize("spoilt", [1, 100])
+def test_default_delta_ignores_offsets_and_fill_values(offset, fill, spoilt):
+    X, y = regression(1000, 3, noise=0.1)
+    clean = reference.least_squares(X, y)
+    y[:spoilt] = fill
+    result = fastgd.fit(X, y + offset, loss="huber")
+    assert 0.1 < result.huber_delta < 0.2
+    assert_allclose(weights_of(result) - [offset, 0, 0, 0], clean, atol=0.04)
+
+
+@pytest.mark.parametrize("usual", [0, 7])
+def test_huber_where_most_targets_are_the_same(usual):
+    X, y = regression(200, 3)
+    y[40:] = usual
+    assert_allclose(weights_of(fastgd.fit(X, y, loss="huber")), [usual, 0, 0, 0], atol=1e-9)
 
 
 @pytest.mark.parametrize(("n", "d"), [(200, 8), (40, 300), (1500, 400)])

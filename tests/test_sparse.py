@@ -121,7 +121,7 @@ def test_very_many_columns_stay_sparse():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert result.converged
-    assert peak < 100e6
+    assert peak < 100 * 8 * 200_000  # a fixed number of vectors, where X alone would be 60,000
     residual = result.predict(cells) - target
     assert np.abs(cells.T @ residual / 60_000 + 1e-4 * result.coef).max() < 1e-11
     with pytest.raises(ValueError, match="this many columns"):

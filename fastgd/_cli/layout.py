@@ -10,10 +10,11 @@ MISSING = frozenset(
 )
 # A number, or what was meant as one: "1,234.5", "(3)", "$5", "12 kg". Not a date or a code.
 NUMBER_LIKE = re.compile(
-    r"[-+(<>~$€£\u2212]{0,2} ?(?:\d+(?:[.,]\d*)?|[.,]\d+"
+    r"[-+(<>~$€£\u2212]{0,2} ?(?:\d+(?:\.\d*|,\d+)?|[.,]\d+"
     r"|\d{1,3}(?:[.,'\u00a0\u202f ]\d{3})+(?:[.,]\d+)?)"
     r"(?:[eE][-+]?\d+)?(?:[-)%€]|\s[^\s\d]{1,4})?"
 )
+_YEAR = re.compile(r"(?:19|20)\d\d")
 _PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\d*[.,]\d+)(?:[eE][-+]?\d+)?")
 
 
@@ -102,22 +103,19 @@ def _find_decimal(rows: list[Row], separator: str) -> str:
 
 
 def _is_numbering(row: Row, below: list[Row], numeric: list[int]) -> bool:
-    """Whether a row reads 0, 1, 2 or as successive years, above a column of fractions."""
-    cells = [row.cells[j] for j in numeric if j < len(row.cells) and row.cells[j]]
-    if (
-        len(cells) < 2
-        or not all(map(str.isdecimal, cells))
-        or not (cells[0] == "0" or 1900 < int(cells[0]) < 2100)
-    ):
+    """Whether a row of rising whole numbers, such as years, is unlike those below it."""
+    places = [j for j in numeric if j < len(row.cells) and row.cells[j]]
+    if len(places) < 2 or not all(row.cells[j].isdecimal() for j in places):
         return False
-    if [int(cell) - int(cells[0]) for cell in cells] != list(range(len(cells))):
+    values = [int(row.cells[j]) for j in places]
+    under = [other.cells[j] for other in below for j in places if j < len(other.cells)]
+    if values != sorted(set(values)) or not under:
         return False
-    under = [
-        other.cells[numeric[0] + (not row.cells[0])]
-        for other in below
-        if len(other.cells) > numeric[0] + 1
-    ]
-    return len(cells) > 3 or not row.cells[0] or not any(map(str.isdecimal, under))
+    if values == list(range(len(values))) and (len(values) > 3 or not row.cells[0]):
+        return True
+    if all(_YEAR.fullmatch(row.cells[j]) for j in places):
+        return 2 * sum(bool(_YEAR.fullmatch(cell)) for cell in under) < len(under)
+    return not any(map(str.isdecimal, under))
 
 
 def _find_header(rows: list[Row], numeric: list[int]) -> tuple[Row | None, int]:
@@ -152,16 +150,18 @@ def _find_header(rows: list[Row], numeric: list[int]) -> tuple[Row | None, int]:
             if first.cells[0]:
                 raise doubt(first)
             return first, first.line + 1  # an index and numbered columns, as pandas writes them
-        return None, first.line
+        return None, 1 if first is rows[0] else first.line
     header = max(reversed(worded), key=lambda row: count(row)[1])
     if any(
-        row.line == header.line - 1
+        row is rows[rows.index(header) - 1]
+        and row.line < header.line
+        and (row.line == header.line - 1 or len(header.cells) > 2)
         and count(row) == count(header)
         and len(row.cells) == len(header.cells)
         for row in worded
     ):
         raise ValueError(
-            f"line {header.line - 1} and line {header.line} both look like column names. "
+            f"line {header.line} and the row above it both look like column names. "
             "Say which with --header LINE"
         )
     return header, header.line + 1 + sum(cell.count("\n") for cell in header.cells)
@@ -216,6 +216,15 @@ def find_layout(
                 "Quote names that hold spaces, or use --sep, --header LINE or --no-header"
             )
         width = len(names)
+        filled = {j for row in data for j, cell in enumerate(row.cells) if cell}
+        unnamed, unused = (
+            (j for j in filled if j > min(filled) and j < width and not names[j]),
+            set(range(width)) - filled,
+        )
+        if separator == "\t" and any(unnamed) and any(names[j] for j in unused):
+            raise ValueError(
+                "its names and columns do not line up. If tabs only align them, use --sep space"
+            )
     decimal = decimal or _find_decimal(data, separator)
     breaks = sum(cell.count("\n") for row in rows if row.line < first_line for cell in row.cells)
     return Layout(
@@ -232,3 +241,13 @@ def find_layout(
 
 def _counts_up(labels: list[str]) -> bool:
     return labels in ([str(first + k) for k in range(len(labels))] for first in (0, 1))
+
+
+def check_thousands(lines: list[str], layout: Layout, mark: str) -> None:
+    """pandas drops the mark wherever it stands, which would turn `1,5` into 15."""
+    misplaced = re.compile(rf"[-+]?\d+{re.escape(mark)}(?:\d{{1,2}}|\d{{4,}})")
+    for row in _rows(lines, layout.separator)[0]:
+        for cell in filter(
+            misplaced.fullmatch, row.cells if row.line > layout.skipped_lines else ()
+        ):
+            raise ValueError(f"line {row.line}: in {cell!r}, {mark!r} does not mark thousands")

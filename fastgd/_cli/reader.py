@@ -14,7 +14,7 @@ from typing import TextIO
 import numpy as np
 import pandas as pd
 
-from fastgd._cli.layout import MISSING, Layout, find_layout
+from fastgd._cli.layout import MISSING, NUMBER_LIKE, Layout, check_thousands, find_layout
 from fastgd._cli.table import Table
 from fastgd._extras import require
 
@@ -47,7 +47,7 @@ def read_table(path: str, flags: argparse.Namespace) -> Table:
     except UnicodeError as error:
         raise ValueError(
             f"{source} is not {flags.encoding.upper()} text. "
-            "Name its encoding with --encoding, such as cp1252 or utf-16"
+            "Name its encoding with --encoding, such as cp1252 or utf-16, or unpack it first"
         ) from error
     except (ValueError, KeyError, SyntaxError, csv.Error, zipfile.BadZipFile) as error:
         raise ValueError(f"{source}: {error}") from error
@@ -70,6 +70,8 @@ def _read_text(
         head += [file.readline() for _ in range(10)]
     decimal = flags.decimal or (flags.thousands and ("," if flags.thousands == "." else "."))
     layout = find_layout(head, separator, decimal, flags.header)
+    if flags.thousands:
+        check_thousands(head, layout, flags.thousands)
     frame = _parse(file, layout, flags)
     for j in range(layout.width, frame.shape[1]):
         for line, cell in frame.pop(j).dropna().items():
@@ -115,7 +117,21 @@ def _parse(file: TextIO, layout: Layout, flags: argparse.Namespace) -> pd.DataFr
         if any("\n" in str(cell) for cell in cells.unique()):  # quoted cells can span lines
             breaks = cells.fillna("").astype(str).str.count("\n").to_numpy(int)
             frame.index = frame.index + (np.cumsum(breaks) - breaks)
+            for line, cell in zip(frame.index[breaks > 0], cells[breaks > 0], strict=True):
+                if _holds_a_row(cell, layout):
+                    raise ValueError(f"line {line}: a quote is not closed, and swallows other rows")
     return frame
+
+
+def _holds_a_row(cell: str, layout: Layout) -> bool:
+    lines = (
+        line.split(None if layout.separator == " " else layout.separator)
+        for line in cell.splitlines()[1:-1]
+    )
+    return any(
+        len(cells) == layout.width and sum(bool(NUMBER_LIKE.fullmatch(each)) for each in cells) > 1
+        for cells in lines
+    )
 
 
 def _without_blank_lines(frame: pd.DataFrame, file: TextIO, layout: Layout) -> pd.DataFrame:
@@ -129,6 +145,7 @@ def _without_blank_lines(frame: pd.DataFrame, file: TextIO, layout: Layout) -> p
     wanted = set(doubtful.index)
     blank: list[int] = []
     bare: list[int] = []
+    unmarked: set[int] = set()
     file.seek(0)
     for line, text in enumerate(itertools.islice(file, max(wanted, default=0)), 1):
         if line not in wanted:
@@ -136,8 +153,13 @@ def _without_blank_lines(frame: pd.DataFrame, file: TextIO, layout: Layout) -> p
         if not text.strip().strip(f' \t"{layout.separator}'):
             is_row = layout.width == 1 or (layout.separator != " " and layout.separator in text)
             (bare if is_row else blank).append(line)
+            if not text.strip():
+                unmarked.add(line)
         elif layout.separator == " " and len(re.findall(r'"[^"]*"|\S+', text)) < layout.width:
             raise _wrong_width(line, "fewer", layout)  # there is no telling which cell is absent
+    while bare and bare[-1] == frame.index[-1] and bare[-1] in unmarked:
+        frame = frame.iloc[:-1]  # a lone column's gaps are rows, but not those that end the file
+        bare.pop()
     frame = frame.drop(index=blank) if blank else frame
     return frame.assign(bare=frame.index.isin(bare)) if bare else frame
 

@@ -43,11 +43,11 @@ class Table:
         bare = frame.pop("bare").to_numpy() if "bare" in frame else np.zeros(len(frame), bool)
         if bare.all():
             raise ValueError("it has no rows")
-        rows = len(bare) - int(np.argmin(bare[::-1]))  # bare rows at the end are not the table's
-        self._frame, self.bare_rows = frame.iloc[:rows], bare[:rows]
+        self._frame, self.bare_rows = frame, bare
         self.source, self.has_header = source, header is not None
         self.names = _column_names(header or [""] * frame.shape[1])
-        self._has_index = bool(header) and header[0] == ""  # type: ignore[index]
+        first = next((j for j, cells in frame.items() if cells.notna().any()), 0)
+        self._index = first if header and not any(header[: first + 1]) else None
         self._decimal, self._thousands, self._row_word = decimal, thousands, row_word
         self._keys = [_key(name) for name in self.names]
         self._numbers = {name: j for j, name in enumerate(self.names)}
@@ -95,7 +95,7 @@ class Table:
             # By distinct values too, so that one oft-repeated word cannot hide a numeric column.
             is_numeric = 2 * sum(numbers) >= counts.total() or 2 * len(numbers) > len(counts)
             kind = "empty" if not counts else "numeric" if is_numeric else "text"
-        return "row index" if j == 0 and self._has_index and kind != "empty" else kind
+        return "row index" if j == self._index else kind
 
     def numbers(self, j: int) -> np.ndarray:
         """NaN where a value is missing. Anything else that is not a number is an error."""

@@ -114,7 +114,7 @@ class SelfTuning(Run):
 
     def _advance(self, point: Point, newton: np.ndarray) -> Point:
         if self.step == 0 and self._hint is not None:
-            return min(point, self._evaluate(self._hint), key=lambda each: each.cost)
+            return min(self._evaluate(self._hint), point, key=lambda each: each.cost)
         if self.settings.l1:
             threshold = self.monitor.levels[THRESHOLD]
             return proximal_step(
@@ -127,7 +127,7 @@ class SelfTuning(Run):
             return exact_search(self._evaluate, point, heading)
         slope = inner(point.gradient, heading)
         # Far from the data the Huber cost is a slope, not a bowl, and unit steps would crawl.
-        length = max(point.cost / -slope, 1) if self.step == 0 and slope < 0 else 1
+        length = max(point.cost / -slope, 1) if slope < 0 and not point.weights.any() else 1
         return wolfe_search(self._evaluate, point, heading, min(length, 1e30))
 
     def _shortened(self, point: Point) -> Point:

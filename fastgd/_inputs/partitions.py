@@ -48,7 +48,8 @@ def _sizes(collection: Any) -> Sizes:
 def _in_sizes(values: Any, sizes: Sizes) -> list[Any]:
     if not is_dask(values):
         edges = np.cumsum((0, *sizes))
-        return [values[top:end] for top, end in itertools.pairwise(edges)]
+        rows = getattr(values, "iloc", values)
+        return [rows[top:end] for top, end in itertools.pairwise(edges)]
     if not _is_array(values):
         values = values.to_dask_array(lengths=True)
     elif _known_sizes(values) is None:
@@ -68,7 +69,10 @@ def aligned_chunks(
         if values is None:
             columns.append([None] * len(columns[0]))
             continue
-        values = (_whole_rows if is_dask(values) else as_vector)(values, argument)
+        if is_dask(values):
+            values = _whole_rows(values, argument)
+        elif not hasattr(values, "iloc"):  # pandas keeps its index, for the tasks to check
+            values = as_vector(values, argument)
         # Unknown chunks that are as many as X's are taken to match; each task checks its own.
         if is_dask(values) and len(_parts(values)) == len(columns[0]):
             own_sizes = _known_sizes(values)
