@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-SECONDS_EACH = 0.4
+SECONDS_EACH = 0.3
 HERE = Path(__file__).parent
 
 
@@ -22,7 +22,7 @@ def timed(benchmark):
     """
 
     def run(function, table, case, contestant, units=1, rounds=2):
-        time.sleep(0.15)  # the last contestant's threads spin for a while
+        time.sleep(0.12)  # the last contestant's threads spin for a while
         began = time.perf_counter()
         function()
         if (seconds := time.perf_counter() - began) > 0.5 and "fastgd" in contestant:

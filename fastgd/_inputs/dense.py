@@ -123,10 +123,9 @@ class Dense(Local):
 
     def deviations(self, shift: np.ndarray, with_products: bool) -> survey.Deviations:
         d, workers, shares = self.d, self.threads, 1
-        segments, tile_rows = (
-            self.segments,
-            self._tile_rows(max(2**11 if d < 16 else 2**14, 64 * d)),
-        )
+        by_columns = isinstance(self.table, Columns)  # they stream only in long stretches
+        cells = max(2**14, 128 * d) if by_columns else max(2**11 if d < 16 else 2**14, 64 * d)
+        segments, tile_rows = self.segments, self._tile_rows(cells)
         if with_products and not self.is_small:
             count = max(len(segments), math.ceil(self.cells * d / _PRODUCT_SEGMENT))
             blocks = min(len(segments[0]) - 1, max(_power_of_two(self.n / (32 * d)), 2))

@@ -191,7 +191,7 @@ def _sweep_columns(
         store(sums, j, zero)
     slopes = cost = splat(0.0, strip)
     for top in range(start, stop, height):
-        left, ahead = stop - top, top + height + height // 2
+        left, ahead = stop - top, top + height + (height // 2 if len(strip) > 8 else 0)
         residual = splat(weights[d], strip) - load_strip(y, top, left, strip)
         for j in range(d):
             column = line(X, j)

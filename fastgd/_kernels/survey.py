@@ -136,7 +136,8 @@ def _work(
     """Where blocks are few, `shares` workers split each one's products between them."""
     tile = tiles[worker]
     tile_rows = tile.shape[1] - LANES  # the spare vector keeps lines in different cache sets
-    for task in range(worker, (len(edges) - 1) * shares, len(tiles)):
+    tasks = (len(edges) - 1) * shares  # consecutive ones, since neighbours share cache lines
+    for task in range(worker * tasks // len(tiles), (worker + 1) * tasks // len(tiles)):
         block, share = task // shares, task % shares
         for top in range(edges[block], edges[block + 1], tile_rows):
             height = min(tile_rows, edges[block + 1] - top)
