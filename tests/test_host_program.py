@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from fastgd._kernels import threads
 from tests.conftest import ROOT
 
 LAYERS = pytest.mark.parametrize("layer", ["omp", "workqueue"])
@@ -98,6 +99,19 @@ def test_n_threads_is_for_one_call_and_changes_no_bit(run_on):
         answers = {fastgd.fit(X, X[:, 0] ** 3, n_threads=k).coef.tobytes() for k in (1, 2, 3, 64)}
         print(len(answers), numba.get_num_threads())
     """) == "1 2"  # fmt: skip
+
+
+def test_stalling_launches_drop_to_one_thread_unless_that_is_slower():
+    pace = threads._Pace()
+    for _ in range(100):
+        pace.note_parallel(seconds=1e-3, estimate=1e-3)
+    assert pace.crowded_until == 0
+    for _ in range(3):
+        pace.note_parallel(seconds=8e-3, estimate=1e-3)
+    pace.note_serial(seconds=2e-3, estimate=1e-3)
+    assert pace.crowded_until > 0
+    pace.note_serial(seconds=16e-3, estimate=1e-3)
+    assert pace.crowded_until == 0
 
 
 def test_a_cache_filled_by_several_processes(run_python, tmp_path):

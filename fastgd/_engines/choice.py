@@ -8,6 +8,7 @@ from collections.abc import Callable
 from fastgd._inputs import Data
 from fastgd._options import Settings
 
+SHORTEST_UP_TO = 500  # dense data with no more rows is always factored
 MAX_FACTOR_CELLS = 2**26  # 512 MB: 8,192 columns
 _MAX_GATHERED_CELLS = 2**22  # the factor of wide data is as large as the data
 
@@ -69,6 +70,8 @@ def _factor_rows(data: Data) -> int:
 
 def can_factor(data: Data) -> bool:
     """Whether the data's reduction fits in memory."""
+    if data.n <= SHORTEST_UP_TO and not (data.is_sparse or data.is_distributed):
+        return True  # at worst it is one copy of the data
     gathers = data.is_distributed and data.n <= data.d
     return _factor_rows(data) * data.d <= (_MAX_GATHERED_CELLS if gathers else MAX_FACTOR_CELLS)
 

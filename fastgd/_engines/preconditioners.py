@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from fastgd._engines.choice import can_factor, factor_seconds, step_seconds
+from fastgd._engines.choice import SHORTEST_UP_TO, can_factor, factor_seconds, step_seconds
 from fastgd._engines.landscape import Landscape, shared
 from fastgd._inputs import Data
 from fastgd._inputs.dense import Dense
@@ -17,10 +17,10 @@ from fastgd._inputs.factor import (
 )
 from fastgd._inputs.reduction import by_qr
 
-SHORTEST_UP_TO = 500  # dense data this short in n or d is always factored
 _CHEAP_PASSES = 25  # conjugate directions need about so many, even on easy data
 _MAX_CONDITION = 1e12  # beyond this, Cholesky is too poor even as a preconditioner
 _MAX_ROW_CONDITION = 1e9
+_MAX_RIDGED_COLUMNS = 2000
 
 
 def inner(a: np.ndarray, b: np.ndarray) -> float:
@@ -108,7 +108,7 @@ def exact_inverse(landscape: Landscape) -> Factor | RowSpace | None:
     if 0 < len(rows) <= d and data.n <= d and (space := _row_space(rows, ridge, data)):
         return space
     if ridge:
-        if d > 4 * SHORTEST_UP_TO and data.n <= d:
+        if d > _MAX_RIDGED_COLUMNS and data.n <= d:
             return None  # the answer is unique, and conjugate directions will find it sooner
         rows = np.vstack([rows, ridge**0.5 * np.eye(d)])
     return pivoted_qr(rows, landscape.summary)

@@ -9,7 +9,6 @@ import numpy as np
 from fastgd._engines import refinement
 from fastgd._engines.line_search import Point, exact_search, wolfe_search
 from fastgd._engines.preconditioners import (
-    SHORTEST_UP_TO,
     RowSpace,
     exact_inverse,
     factor_passes,
@@ -39,6 +38,7 @@ from fastgd._kernels.step import (
 )
 from fastgd._status import Status
 
+_ALWAYS_FACTORED = 4000  # columns of tall, dense data that is not easy
 _PAIRS = 6  # steps remembered where the cost is not quadratic
 
 
@@ -69,7 +69,7 @@ class SelfTuning(Run):
         passes = factor_passes(data)
         if not data.is_sparse and data.n > data.d and passes < np.inf:
             self._is_easy = is_well_conditioned(self.landscape, int(min(passes / 3 + 4, 60)))
-            if not self._is_easy and (data.d <= 8 * SHORTEST_UP_TO or data.n > 2 * data.d):
+            if not self._is_easy and (data.d <= _ALWAYS_FACTORED or data.n > 2 * data.d):
                 return 0
         return max(passes, 100 * self._is_easy)  # by then, factoring has become the cheaper way
 

@@ -16,7 +16,7 @@ from fastgd._kernels.memory import aligned_zeros, padded
 from fastgd._kernels.simd import LANES
 
 # Widths that get a kernel of their own. Each costs a compilation, and small data gains least.
-_NARROW_IF_SMALL, _NARROW = 4, LANES + 4
+_NARROW_IF_SMALL, _NARROW_ROWS, _NARROW_COLUMNS = 4, LANES + 4, 2 * LANES
 _FOUR, _ONE = constant(4), constant(1)
 _PRODUCT_SEGMENT = 2**32  # multiplications in one kernel call
 
@@ -26,9 +26,9 @@ def _power_of_two(most: float) -> int:
     return 1 << max(int(most), 1).bit_length() - 1
 
 
-def _strip(cells: int, d: int) -> np.ndarray:
+def _strip(cells: int, row_bytes: int) -> np.ndarray:
     """Long strips read memory best, until one no longer fits in the inner caches."""
-    return _FOUR if cells <= SMALL else constant(2 * LANES if d <= 400 else 8)
+    return _FOUR if cells <= SMALL else constant(2 * LANES if row_bytes <= 3200 else 8)
 
 
 def _aligned_copy(X: np.ndarray | ColumnList) -> np.ndarray:
@@ -54,7 +54,7 @@ class Dense(Local):
         self.cells = X.shape[0] * X.shape[1]
         if self.cells <= SMALL:
             X = _aligned_copy(X)
-        strip = _strip(self.cells, X.shape[1])
+        strip = _strip(self.cells, X.shape[1] * X.dtype.itemsize)
         if isinstance(X, ColumnList):
             self._columns = [for_kernels(column) for column in X.columns]
             addresses = np.array([column.ctypes.data for column in self._columns], np.intp)
@@ -85,10 +85,10 @@ class Dense(Local):
         self, centre: np.ndarray | None, huber_delta: float | None, repeated: bool = True
     ) -> Sweeper:
         table = self.table
-        if self.d <= (_NARROW_IF_SMALL * repeated if self.is_small else _NARROW):
+        if self.d <= (_NARROW_IF_SMALL * repeated if self.is_small else _NARROW_COLUMNS):
             if isinstance(table, Columns):
                 table = NarrowColumns(table.addresses, table.sample, constant(self.d))
-            elif self.X.flags.c_contiguous:
+            elif self.X.flags.c_contiguous and self.d <= _NARROW_ROWS:
                 table = NarrowRows(self.X.reshape(-1), constant(self.d))
         return LocalSweeper(self, table, self.problem(centre, huber_delta))
 

@@ -6,6 +6,7 @@ from fastgd._inputs.data import Data, Piece
 from fastgd._inputs.dense import Dense
 from fastgd._inputs.factor import cholesky
 from fastgd._inputs.summary import Reduction, merge_reductions, triangle
+from fastgd._kernels.simd import LANES
 
 _MAX_CONDITION = 1e6  # up to this, Cholesky keeps ten digits in every direction
 
@@ -75,17 +76,18 @@ def by_qr(data: Data) -> Reduction:
 
 
 def stand_in(data: Data, centre: np.ndarray | None) -> Dense:
-    """At most d + 2 rows with the mean and covariance of `[X - centre, y]`.
+    """About d + 2 rows with the mean and covariance of `[X - centre, y]`.
 
     The fused kernel finds the same cost and gradient in them as in the whole data set.
     """
     reduction = reduce(data)
-    count = len(reduction.rows) + 1
+    known = len(reduction.rows)
+    count = max(known + 1, LANES) if data.d <= 4 else known + 1  # a whole vector needs no masks
     # The reflection that takes the first axis to the diagonal gives rows that add up to zero.
     root, total = count**0.5, reduction.rows.sum(axis=0)
-    table = np.empty((count, data.d + 1))
-    table[0] = total
-    table[1:] = reduction.rows * root - total / max(root - 1, 0.1)
+    table = np.zeros((count, data.d + 1))
+    table[0], table[1 : known + 1] = total, reduction.rows * root
+    table[1:] -= total / max(root - 1, 0.1)
     mean = reduction.mean
     table += (mean if centre is None else mean - centre[: data.d + 1]) + reduction.mean_error
     return Dense(table[:, :-1], table[:, -1], None, data.labels, data.n_threads)

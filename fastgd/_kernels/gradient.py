@@ -37,6 +37,7 @@ from fastgd._kernels.memory import (
     load_strip,
     numbers,
     prefetch,
+    prefetch_half_strip,
     spread,
     store,
 )
@@ -195,8 +196,7 @@ def _sweep_columns(
         residual = splat(weights[d], strip) - load_strip(y, top, left, strip)
         for j in range(d):
             column = line(X, j)
-            for i in range(0, height // 2, LANES):
-                prefetch(column, ahead + i)
+            prefetch_half_strip(column, ahead, strip)
             x = load_strip(column, top, left, strip) - spread(centre, j, ONE)
             residual = fma(x, weights[j], residual)
         weight = load_strip(sample_weight, top, left, strip)
@@ -204,8 +204,7 @@ def _sweep_columns(
         slopes += slope
         for j in range(d):
             column = line(X, j)
-            for i in range(height // 2, height, LANES):
-                prefetch(column, ahead + i)
+            prefetch_half_strip(column, ahead + height // 2, strip)
             x = load_strip(column, top, left, strip) - spread(centre, j, ONE)
             sums[j] += total(dot(x, slope, zero))
     sums[d] = total(slopes)

@@ -19,6 +19,8 @@ from fastgd._kernels.jit import operation
 from fastgd._kernels.shuffles import deinterleave
 from fastgd._kernels.simd import INT32, INT64, LANES, VECTOR, ZERO, Emitter, PackType, count_of
 
+_LINE_BITS = 512
+
 # Shapes for `like` arguments: the length of a tuple is part of its type.
 ONE, TWO, FOUR, SQUARE = (0,), (0,) * 2, (0,) * 4, (0,) * LANES
 
@@ -54,6 +56,10 @@ class _Run:
         if self.stride is None:
             return self.emit.ir.gep(self.data, [index])
         return cgutils.pointer_add(self.emit.ir, self.data, self.emit.ir.mul(index, self.stride))
+
+    def prefetch(self, index: ir.Value) -> None:
+        place = self.emit.ir.bitcast(self.address(index), cgutils.voidptr_t)
+        self.emit.call("llvm.prefetch.p0", ir.VoidType(), place, INT32(0), INT32(3), INT32(1))
 
     def widen(self, vector: ir.Value) -> ir.Value:
         builder, wide = self.emit.ir, ir.VectorType(VECTOR.element, vector.type.count)
@@ -247,10 +253,20 @@ def prefetch(typing: Any, runs: Any, index: Any) -> Any:
 
     def body(emit: Emitter, found: Any, at: Any) -> None:
         for run in found if isinstance(found, list) else [found]:
-            place = emit.ir.bitcast(run.address(at), cgutils.voidptr_t)
-            emit.call("llvm.prefetch.p0", ir.VoidType(), place, INT32(0), INT32(3), INT32(1))
+            run.prefetch(at)
 
     return _define(types.none, (runs, index), body)
+
+
+@operation
+def prefetch_half_strip(typing: Any, run: Any, index: Any, like: Any) -> Any:
+    """Ask for each cache line in half as many vectors as `like` has."""
+
+    def body(emit: Emitter, cells: _Run, at: Any, _: Any) -> None:
+        for offset in range(0, count_of(like) * LANES // 2, _LINE_BITS // run.dtype.bitwidth):
+            cells.prefetch(emit.ir.add(at, INT64(offset)))
+
+    return _define(types.none, (run, index, like), body)
 
 
 @operation
