@@ -96,6 +96,8 @@ class Experiment(Run):
         if self._epoch > 1:
             guess = 4 * guess + 2e-9 * self.d
         batches = self._batches()
+        if self._epoch > 1 and self.sweeper.is_serial:
+            self.sweeper(self.weights)  # Ctrl-C will need this, and must not wait for it to compile
         for size in burst_sizes(guess, _SCHEDULE_STEPS if self.settings.scheduled else 2**40):
             until = min(self.step + size, self.monitor.max_iter)
             yield (status := self.confirm(self._descend(batches, until)))
