@@ -137,9 +137,8 @@ def _find_header(rows: list[Row], numeric: list[int]) -> tuple[Row | None, int]:
     is_data = (numbers >= min(len(numeric), 2) and not words for numbers, words in map(count, rows))
     start = next((at for at, clean in enumerate(is_data) if clean), len(rows))
     is_wide = _usual_width(rows) > 1
-    above = [
-        row for row in rows[:start] if len(row.cells) > is_wide or not count(row)[1]
-    ]  # no titles
+    # A lone word above several columns is a title.
+    above = [row for row in rows[:start] if len(row.cells) > is_wide or not count(row)[1]]
     worded = [row for row in above if count(row)[1] and not count(row)[0]]
     if not worded:
         if mixed := [row for row in above if count(row)[1]]:
@@ -152,14 +151,10 @@ def _find_header(rows: list[Row], numeric: list[int]) -> tuple[Row | None, int]:
             return first, first.line + 1  # an index and numbered columns, as pandas writes them
         return None, 1 if first is rows[0] else first.line
     header = max(reversed(worded), key=lambda row: count(row)[1])
-    if any(
-        row is rows[rows.index(header) - 1]
-        and row.line < header.line
-        and (row.line == header.line - 1 or len(header.cells) > 2)
-        and count(row) == count(header)
-        and len(row.cells) == len(header.cells)
-        for row in worded
-    ):
+    upper = rows[max(rows.index(header) - 1, 0)]
+    # Across a gap, two words are more likely a note such as "Author, name" than column names.
+    is_rival = upper is not header and (upper.line == header.line - 1 or len(header.cells) > 2)
+    if is_rival and (count(upper), len(upper.cells)) == (count(header), len(header.cells)):
         raise ValueError(
             f"line {header.line} and the row above it both look like column names. "
             "Say which with --header LINE"

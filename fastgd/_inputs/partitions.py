@@ -12,7 +12,6 @@ from fastgd._inputs.convert import Labels, as_vector, instance_of
 from fastgd._inputs.in_memory import check_length, is_dask
 
 dask = require("dask", "dask")
-dask_array = require("dask.array", "dask")
 
 Sizes = tuple[int, ...]
 

@@ -121,10 +121,6 @@ _define_operator("fmul", operator.mul, operator.imul)
 _define_operator("fdiv", operator.truediv)
 
 
-def _larger(emit: Emitter, left: ir.Value, right: ir.Value) -> ir.Value:
-    return emit.ir.select(emit.ir.fcmp_ordered(">", left, right), left, right)
-
-
 @operation
 def splat(typing: Any, value: Any, like: Any) -> Any:
     """A number in every lane of as many vectors as `like` has."""
@@ -163,18 +159,14 @@ def root(typing: Any, a: Any) -> Any:
 
 
 @operation
-def larger(typing: Any, a: Any, b: Any) -> Any:
-    return _lanewise(_larger, a, b)
-
-
-@operation
 def clip(typing: Any, a: Any, limit: Any) -> Any:
     """`a`, held within `-limit..limit`. NaN stays NaN."""
 
     def body(emit: Emitter, x: ir.Value, high: ir.Value | None) -> ir.Value:
         if high is None:
             return x
-        x = _larger(emit, emit.ir.fsub(ZERO, high), x)
+        low = emit.ir.fsub(ZERO, high)
+        x = emit.ir.select(emit.ir.fcmp_ordered(">", low, x), low, x)
         return emit.ir.select(emit.ir.fcmp_ordered("<", high, x), high, x)
 
     return _lanewise(body, a, limit)
