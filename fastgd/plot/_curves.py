@@ -70,9 +70,8 @@ def weights(result: Result, *, ax: Axes | None = None) -> Axes:
         lines += ax.plot(steps, history.coef[rows, j], label=features[j])
     step_axis(ax, result.n_iter)
     sizes = np.abs(np.append(result.coef, result.intercept))
-    if (
-        sizes.max() > 30 * (typical := np.median(sizes)) > 0
-    ):  # one large weight would flatten the rest
+    if sizes.max() > 30 * (typical := np.median(sizes)) > 0:
+        # One large weight would flatten the rest.
         ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(typical)), linscale=2)
         ax.autoscale_view()
     ax.set_ylabel("weight")
