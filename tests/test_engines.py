@@ -128,6 +128,16 @@ def test_large_layouts_with_weights_centring_and_huber(layout, n, d):
     check(X, target, 0.3, 4, given_as=LAYOUTS[layout](X), sample_weight=weight, **options)
 
 
+@pytest.mark.parametrize("layout", ["C", "Fortran", "sparse"])
+def test_passes_too_long_for_one_kernel_call(layout, monkeypatch):
+    for module in "dense", "sparse":
+        monkeypatch.setattr(f"fastgd._inputs.{module}.SEGMENT", 2**16)
+    X, target = regression(9001, 37)
+    given_as = LAYOUTS[layout](X)
+    check(X, target, 0.01, 4, given_as=given_as)
+    assert_close(weights_of(fastgd.fit(given_as, target)), reference.least_squares(X, target))
+
+
 @pytest.mark.parametrize("shape", [(100_003, 3), (3000, 200)])
 def test_untuned_fit_on_any_number_of_threads(shape):
     X, target = regression(*shape)
