@@ -90,10 +90,11 @@ class Job:
 
     def _wants_covariance(self, settings: Settings, data: Data) -> bool:
         """If the covariance will be needed, the survey can take it on the same pass."""
-        if data.n <= data.d + 1:
-            return data.is_distributed and self.engine != "fused"
-        if self.engine != "fused" or not settings.self_tuning:
-            return self.engine != "fused"
+        is_tall = data.n > data.d + 1
+        if self.engine != "fused":
+            return is_tall or data.is_distributed
+        if not (is_tall and settings.self_tuning):
+            return False
         return uses_all_columns(data) if settings.l1 else factors_at_once(data)
 
     def _first_checkpoint(self, init: np.ndarray | None) -> Checkpoint:

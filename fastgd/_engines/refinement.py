@@ -9,11 +9,12 @@ from fastgd._engines.landscape import Landscape
 from fastgd._engines.line_search import Point
 from fastgd._engines.preconditioners import inner, newton_step
 from fastgd._inputs.factor import Factor
+from fastgd._inputs.local import SMALL
 from fastgd._inputs.summary import EPS
 
 MAX_STEPS = 8
 # Relative errors worth an extended pass, which takes about as long as ten ordinary ones.
-_SMALL_CELLS, _ERROR_IF_SMALL, _ERROR = 2**18, 1e-13, 1e-9
+_ERROR_IF_SMALL, _ERROR = 1e-13, 1e-9
 
 
 def is_worthwhile(landscape: Landscape, factor: Factor, point: Point, size: float) -> bool:
@@ -25,7 +26,7 @@ def is_worthwhile(landscape: Landscape, factor: Factor, point: Point, size: floa
     centre = landscape.objective.centre[:width]
     offsets = centre * landscape.objective.inverse_spread[:width]
     intercept = abs(point.weights[-1] - inner(centre, point.weights)) + 1e-3 * size
-    allowed = _ERROR_IF_SMALL if data.cells <= _SMALL_CELLS else _ERROR
+    allowed = _ERROR_IF_SMALL if data.cells <= SMALL else _ERROR
     error += EPS * abs(point.weights[-1]) / 4
     return bool(error > allowed * size or error * np.abs(offsets).max() > allowed * intercept)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastgd._inputs.convert import ColumnList, Labels
 from fastgd._inputs.data import Data, Sweeper
-from fastgd._inputs.local import SEGMENT, SMALL, Local, LocalSweeper, for_kernels
+from fastgd._inputs.local import SEGMENT, SMALL, Local, LocalSweeper, for_kernels, power_of_two
 from fastgd._kernels import survey
 from fastgd._kernels.extended import sweep_extended
 from fastgd._kernels.layouts import Columns, NarrowColumns, NarrowRows, Rows, Table, constant
@@ -19,11 +19,6 @@ from fastgd._kernels.simd import LANES
 _NARROW_IF_SMALL, _NARROW_ROWS, _NARROW_COLUMNS = 4, LANES + 4, 2 * LANES
 _FOUR, _ONE = constant(4), constant(1)
 _PRODUCT_SEGMENT = 2**32  # multiplications in one kernel call
-
-
-def _power_of_two(most: float) -> int:
-    """Such a number of blocks divides evenly among the usual numbers of cores."""
-    return 1 << max(int(most), 1).bit_length() - 1
 
 
 def _strip(cells: int, row_bytes: int) -> np.ndarray:
@@ -78,7 +73,7 @@ class Dense(Local):
         rows = self.n / count
         # A block's own sums must be small beside it, and its columns long enough to stream.
         least_rows = 2048 if isinstance(self.table, Columns) else 128
-        blocks = _power_of_two(min(rows * self.d / 2**16, rows / least_rows, 64))
+        blocks = power_of_two(min(rows * self.d / 2**16, rows / least_rows, 64))
         return self.split_rows(count, max(blocks, 2 if rows >= 16 else 1))
 
     def sweeper(
@@ -128,7 +123,7 @@ class Dense(Local):
         segments, tile_rows = self.segments, self._tile_rows(cells)
         if with_products and not self.is_small:
             count = max(len(segments), math.ceil(self.cells * d / _PRODUCT_SEGMENT))
-            blocks = min(len(segments[0]) - 1, max(_power_of_two(self.n / (32 * d)), 2))
+            blocks = min(len(segments[0]) - 1, max(power_of_two(self.n / (32 * d)), 2))
             segments, shares = self.split_rows(count, blocks), -(-workers // blocks)
             tile_rows = padded(min(self.n, 256))
         blocks = len(segments[0]) - 1

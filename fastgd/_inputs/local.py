@@ -35,6 +35,16 @@ def for_kernels(array: np.ndarray) -> np.ndarray:
     return view
 
 
+def power_of_two(most: float) -> int:
+    """Such a number of blocks divides evenly among the usual numbers of cores."""
+    return 1 << max(int(most), 1).bit_length() - 1
+
+
+def in_segments(edges: np.ndarray, blocks: int) -> list[np.ndarray]:
+    """The edges of all blocks, as those of so many blocks at a time."""
+    return [edges[first : first + blocks + 1] for first in range(0, len(edges) - 1, blocks)]
+
+
 def refuse_missing(values: Any, argument: str, labels: Labels | None, first_row: int = 0) -> None:
     """Raise if a vector, or a table with `labels`, holds NaN or infinity."""
     if isinstance(values, np.ndarray):
@@ -122,7 +132,7 @@ class Local(Data):
         edges = np.arange(segments * blocks + 1) * self.n // (segments * blocks)
         if edges[1] > 256:
             edges[:-1] -= edges[:-1] % 128  # whole strips need no masks
-        return [edges[first : first + blocks + 1] for first in range(0, len(edges) - 1, blocks)]
+        return in_segments(edges, blocks)
 
     def problem(
         self,

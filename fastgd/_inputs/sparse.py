@@ -8,7 +8,14 @@ import numpy as np
 from fastgd._inputs.convert import Labels, as_array
 from fastgd._inputs.data import Piece, Sweeper, merge_extended
 from fastgd._inputs.dense import Dense
-from fastgd._inputs.local import SEGMENT, Local, LocalSweeper, for_kernels
+from fastgd._inputs.local import (
+    SEGMENT,
+    Local,
+    LocalSweeper,
+    for_kernels,
+    in_segments,
+    power_of_two,
+)
 from fastgd._kernels.layouts import SparseRows, Table
 from fastgd._kernels.sparse import MALFORMED, UNSORTED, check_indexes, survey_sparse
 from fastgd._kernels.survey import Deviations
@@ -94,11 +101,11 @@ class Sparse(Local):
         count = -(-(self.cells + 1) // (SEGMENT // 4))
         # Each block has a gradient of its own to clear and add.
         most = min(self.cells // (count * max(16 * self.d, _SMALL)), 32)
-        blocks = 1 << max(most, 2).bit_length() - 1
+        blocks = power_of_two(max(most, 2))
         entries = np.arange(count * blocks + 1) * self.cells // (count * blocks)
         edges = np.searchsorted(self.X.indptr, entries.astype(self.X.indptr.dtype))
         edges[-1] = self.n
-        return [edges[first : first + blocks + 1] for first in range(0, len(edges) - 1, blocks)]
+        return in_segments(edges, blocks)
 
     def sweeper(
         self, centre: np.ndarray | None, huber_delta: float | None, repeated: bool = True
