@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastgd._engines.diagnosis import is_blowing_up
+from fastgd._diagnostics import is_blowing_up
 from fastgd._engines.run import STATUSES, Checkpoint, Run
 from fastgd._history import History
 from fastgd._job import Job

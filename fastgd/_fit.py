@@ -3,8 +3,8 @@
 import warnings
 from typing import Any, Unpack
 
+from fastgd._diagnostics import divergence_message, warning_message
 from fastgd._driver import complete
-from fastgd._engines.diagnosis import divergence_message, warning_message
 from fastgd._job import Job
 from fastgd._options import Options
 from fastgd._progress import Progress

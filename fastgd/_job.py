@@ -8,14 +8,8 @@ import numpy as np
 
 from fastgd import _options
 from fastgd._engines import choice, plan
-from fastgd._engines.experiment import Experiment
-from fastgd._engines.huber import default_delta
 from fastgd._engines.landscape import Landscape
-from fastgd._engines.preconditioners import factors_at_once
-from fastgd._engines.proximal import uses_all_columns
 from fastgd._engines.run import Checkpoint, Run, first_checkpoint
-from fastgd._engines.self_tuning import SelfTuning
-from fastgd._engines.spectral import Spectral
 from fastgd._engines.spectrum import automatic_rate
 from fastgd._engines.validation import Validation
 from fastgd._inputs import Data, as_data
@@ -25,6 +19,12 @@ from fastgd._inputs.prediction import matching_data
 from fastgd._kernels.step import FAR, MOVED, THRESHOLD
 from fastgd._options import Settings
 from fastgd._result import Provenance, Result
+from fastgd._solvers.closed_form import Spectral
+from fastgd._solvers.first_order import Experiment
+from fastgd._solvers.huber import default_delta
+from fastgd._solvers.preconditioners import factors_at_once
+from fastgd._solvers.proximal import uses_all_columns
+from fastgd._solvers.self_tuning import SelfTuning
 
 
 class Job:

@@ -23,9 +23,11 @@ LAYERS = [
     "_fit _sweep _curvature",
     "_driver",
     "_job",
-    "_result",
+    "_result _diagnostics",
+    "_solvers",
     "_history _engines",
     "_inputs",
+    "_linalg",
     "_kernels _archive",
     "_options _status _files _progress _extras",
 ]

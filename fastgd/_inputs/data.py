@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastgd._inputs.convert import Labels
-from fastgd._inputs.summary import Reduction, Summary
+from fastgd._inputs.summary import EPS, Reduction, Summary
 from fastgd._kernels.layouts import Problem, Table
 from fastgd._kernels.memory import aligned_zeros
 
@@ -60,6 +60,8 @@ class Data(abc.ABC):
     is_weighted: bool
     is_sparse = False
     is_distributed = False
+    # The machine epsilon of the type in which X came: one number, or one for each column.
+    precision: float | np.ndarray = EPS
     reduction: Reduction | None = None  # kept here by whoever first works it out
     _summary: Summary | None = None
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastgd._inputs.data import Data, Piece
 from fastgd._inputs.dense import Dense
-from fastgd._inputs.factor import cholesky
+from fastgd._inputs.hessian import cholesky
 from fastgd._inputs.summary import Reduction, merge_reductions, triangle
 from fastgd._kernels.simd import LANES
 

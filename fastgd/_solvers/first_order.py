@@ -7,7 +7,6 @@ import numpy as np
 
 from fastgd._engines.choice import factor_seconds, step_seconds
 from fastgd._engines.plan import steps_per_epoch
-from fastgd._engines.preconditioners import exact_inverse, inner, newton_step
 from fastgd._engines.run import Run, burst_sizes
 from fastgd._inputs.local import Local
 from fastgd._kernels.gradient import LOOKAHEAD
@@ -15,6 +14,8 @@ from fastgd._kernels.loop import NEEDS_SWEEP, Batches, descend
 from fastgd._kernels.memory import aligned_zeros
 from fastgd._kernels.rules import Adam, Momentum, Plain, Rule
 from fastgd._kernels.step import CONVERGED, RUNNING, STALLED, THRESHOLD
+from fastgd._linalg.vectors import inner
+from fastgd._solvers.preconditioners import exact_inverse, newton_step
 
 _SCHEDULE_STEPS = 2**15  # rates asked for at once: they should stay in cache
 _SLACK = 1e6  # the true squared distance may exceed the scaled gradient's by this much

@@ -6,20 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastgd._engines import refinement
-from fastgd._engines.line_search import Point, exact_search, wolfe_search
-from fastgd._engines.preconditioners import (
-    RowSpace,
-    exact_inverse,
-    factor_passes,
-    factors_at_once,
-    inner,
-    is_well_conditioned,
-    newton_step,
-)
-from fastgd._engines.proximal import proximal_step
 from fastgd._engines.run import BURST_SECONDS, Checkpoint, Run
-from fastgd._inputs.factor import Factor
+from fastgd._inputs.hessian import Factor
 from fastgd._inputs.summary import EPS
 from fastgd._kernels.algebra import quasi_newton
 from fastgd._kernels.step import (
@@ -36,6 +24,18 @@ from fastgd._kernels.step import (
     review,
     write_row,
 )
+from fastgd._solvers import refinement
+from fastgd._solvers.line_search import Point, exact_search, wolfe_search
+from fastgd._solvers.preconditioners import (
+    RowSpace,
+    exact_inverse,
+    factor_passes,
+    factors_at_once,
+    inner,
+    is_well_conditioned,
+    newton_step,
+)
+from fastgd._solvers.proximal import proximal_step
 from fastgd._status import Status
 
 _ALWAYS_FACTORED = 4000  # columns of tall, dense data that is not easy

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastgd._engines.landscape import Landscape
-from fastgd._engines.line_search import Point
-from fastgd._engines.preconditioners import inner, newton_step
-from fastgd._inputs.factor import Factor
+from fastgd._inputs.hessian import Factor
 from fastgd._inputs.local import SMALL
 from fastgd._inputs.summary import EPS
+from fastgd._solvers.line_search import Point
+from fastgd._solvers.preconditioners import inner, newton_step
 
 MAX_STEPS = 8
 # Relative errors worth an extended pass, which takes about as long as ten ordinary ones.

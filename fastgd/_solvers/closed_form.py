@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fastgd._engines.experiment import Experiment
 from fastgd._engines.run import Checkpoint, burst_sizes
 from fastgd._engines.spectrum import decay, travel_from
 from fastgd._kernels.memory import aligned_zeros
 from fastgd._kernels.spectral import Path, visit
 from fastgd._kernels.step import MAX_ITER, RUNNING, STALLED
+from fastgd._solvers.first_order import Experiment
 
 # Where to look for a stop: every step at first, then a quarter further each time.
 _PROBES = np.unique(np.append(np.arange(32), 32 * 1.25 ** np.arange(172)).astype(np.int64))

@@ -4,13 +4,13 @@ import numpy as np
 
 from fastgd._engines.choice import step_seconds
 from fastgd._engines.landscape import Landscape
-from fastgd._engines.line_search import Evaluate, Point
-from fastgd._engines.preconditioners import factors_at_once, inner, products
 from fastgd._inputs.convert import Labels
 from fastgd._inputs.data import PIECE_CELLS, Data, Piece
 from fastgd._inputs.dense import Dense
-from fastgd._inputs.factor import factor_lower, solve_lower
+from fastgd._inputs.hessian import factor_lower, solve_lower
 from fastgd._kernels.algebra import quasi_newton, shrink_coordinates
+from fastgd._solvers.line_search import Evaluate, Point
+from fastgd._solvers.preconditioners import factors_at_once, inner, products
 
 _MAX_WORKING_SET = 4096
 

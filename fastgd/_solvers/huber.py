@@ -5,9 +5,9 @@ import numpy as np
 from fastgd._engines.landscape import Landscape
 from fastgd._engines.plan import NEVER
 from fastgd._engines.run import first_checkpoint
-from fastgd._engines.self_tuning import SelfTuning
 from fastgd._inputs.data import Piece
 from fastgd._inputs.summary import EPS
+from fastgd._solvers.self_tuning import SelfTuning
 
 _PER_MEDIAN = 1.345 / 0.6745  # 95% as efficient as least squares on normal noise
 _NO_LIMIT, _MAX_ROUNDS = 1e120, 200

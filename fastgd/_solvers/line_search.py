@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgd._engines.preconditioners import inner
 from fastgd._inputs.summary import EPS
+from fastgd._solvers.preconditioners import inner
 
 _MAX_TRIALS = 100
 

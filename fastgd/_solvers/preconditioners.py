@@ -7,7 +7,7 @@ from fastgd._engines.choice import SHORTEST_UP_TO, can_factor, factor_seconds, s
 from fastgd._engines.landscape import Landscape, shared
 from fastgd._inputs import Data
 from fastgd._inputs.dense import Dense
-from fastgd._inputs.factor import (
+from fastgd._inputs.hessian import (
     Factor,
     cholesky,
     factor_lower,
@@ -16,16 +16,12 @@ from fastgd._inputs.factor import (
     solve_lower,
 )
 from fastgd._inputs.reduction import by_qr
+from fastgd._linalg.vectors import inner
 
 _CHEAP_PASSES = 25  # conjugate directions need about so many, even on easy data
 _MAX_CONDITION = 1e12  # beyond this, Cholesky is too poor even as a preconditioner
 _MAX_ROW_CONDITION = 1e9
 _MAX_RIDGED_COLUMNS = 2000
-
-
-def inner(a: np.ndarray, b: np.ndarray) -> float:
-    """BLAS would start threads for long vectors, and they would fight the kernel's."""
-    return float(a.dot(b) if len(a) < 8192 else np.einsum("i,i", a, b))
 
 
 def factor_passes(data: Data) -> float:

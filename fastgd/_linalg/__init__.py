@@ -1,0 +1,1 @@
+"""Linear algebra on small matrices and on vectors of weights. It never reads the data."""
