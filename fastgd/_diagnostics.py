@@ -9,8 +9,8 @@ from fastgd._engines.landscape import Landscape
 from fastgd._engines.plan import steps_per_epoch
 from fastgd._engines.run import Checkpoint
 from fastgd._engines.spectrum import automatic_rate, has_cheap_modes, stable_limit, steps_needed
-from fastgd._inputs.summary import EPS
 from fastgd._kernels.step import COST, LOWEST_COST, THRESHOLD
+from fastgd._linalg.vectors import EPS
 from fastgd._options import Settings
 from fastgd._status import Status
 

@@ -21,9 +21,8 @@ from fastgd._options import Settings
 from fastgd._result import Provenance, Result
 from fastgd._solvers.closed_form import Spectral
 from fastgd._solvers.first_order import Experiment
-from fastgd._solvers.huber import default_delta
-from fastgd._solvers.preconditioners import factors_at_once
-from fastgd._solvers.proximal import uses_all_columns
+from fastgd._solvers.huber_threshold import default_delta
+from fastgd._solvers.occupied import OnOccupiedColumns, can_leave_out, occupied_part
 from fastgd._solvers.self_tuning import SelfTuning
 
 
@@ -57,7 +56,8 @@ class Job:
         )
         self.landscape, self._hint = Landscape(data, settings), None
         if settings.loss == "huber" and settings.huber_delta is None:
-            delta, self._hint = default_delta(self.landscape)
+            part = occupied_part(self.landscape)
+            delta, self._hint = default_delta(self.landscape if part is None else part[1])
             settings = settings._replace(huber_delta=delta)
         self.validation = None if held_out is None else Validation(held_out, settings, rows)
         if self.validation is not None:
@@ -95,7 +95,7 @@ class Job:
             return is_tall or data.is_distributed
         if not (is_tall and settings.self_tuning):
             return False
-        return uses_all_columns(data) if settings.l1 else factors_at_once(data)
+        return choice.uses_all_columns(data) if settings.l1 else choice.factors_at_once(data)
 
     def _first_checkpoint(self, init: np.ndarray | None) -> Checkpoint:
         settings, landscape = self.settings, self.landscape
@@ -123,13 +123,12 @@ class Job:
         planned = self.planned
         if self.resume is not None:
             planned = planned[planned > self._start.step]
-        kind = Spectral if self.engine == "spectral" else Experiment
         arguments = self.landscape, self.settings, self.engine, self._start, planned
-        return (
-            SelfTuning(*arguments, hint=self._hint)
-            if self.settings.self_tuning
-            else kind(*arguments)
-        )
+        if not self.settings.self_tuning:
+            return (Spectral if self.engine == "spectral" else Experiment)(*arguments)
+        if can_leave_out(self.landscape, self._start):
+            return OnOccupiedColumns(*arguments, hint=self._hint)
+        return SelfTuning(*arguments, hint=None if occupied_part(self.landscape) else self._hint)
 
 
 def _initial_weights(init: Any, data: Data, settings: Settings) -> np.ndarray | None:

@@ -178,6 +178,7 @@ class Result:
             "settings": self._settings._asdict(),
             "provenance": self._provenance._asdict(),
             "origin_step": checkpoint.origin_step,
+            "solver": checkpoint.solver,
         }
         history = {name: getattr(self.history, name) for name in _HISTORY_ARRAYS}
         arrays = {f"history_{name}": array for name, array in history.items() if array is not None}
@@ -185,7 +186,7 @@ class Result:
             "scores": [self.rmse, self.r2],
             "weights": checkpoint.weights,
             "levels": checkpoint.levels,
-            "memory": np.reshape(checkpoint.memory, (-1, len(checkpoint.weights))),
+            "memory": checkpoint.memory or np.empty((0, len(checkpoint.weights))),
         }
         _archive.write(path, header, arrays)
 
@@ -208,13 +209,21 @@ def _restore(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Result:
         shapes["history_validation_cost"] = (rows,)
     agree = all(arrays[name].shape == shape for name, shape in shapes.items())
     agree = agree and all(array.dtype.kind in "fi" for array in arrays.values())
-    if not (
-        agree and rows and arrays["memory"].shape[1:] == (d + 1,) and len(names or range(d)) == d
-    ):
+    _, width = arrays["memory"].shape
+    # The self-tuning descent keeps no state for empty columns.
+    agree = agree and (width == d + 1 or (width <= d and bool(header.get("solver"))))
+    if not (agree and rows and len(names or range(d)) == d):
         raise ValueError("its arrays do not fit together")
     columns: list[Any] = [arrays.get(f"history_{name}") for name in _HISTORY_ARRAYS]
     history = History(*columns, feature_names=None if names is None else tuple(names))  # type: ignore[misc]
-    state = arrays["weights"], arrays["levels"], tuple(arrays["memory"])
+    checkpoint = Checkpoint(
+        step=int(history.iteration[-1]),
+        weights=arrays["weights"],
+        levels=arrays["levels"],
+        memory=tuple(arrays["memory"]),
+        origin_step=int(header["origin_step"]),
+        solver=header.get("solver", ""),
+    )
     rmse, r2 = arrays["scores"].tolist()
     return Result(
         status=Status(header["status"]),
@@ -225,6 +234,6 @@ def _restore(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Result:
         n_rows=header["n_rows"],
         target_name=header["target_name"],
         _settings=Settings(**parse(header["settings"])),
-        _checkpoint=Checkpoint(int(history.iteration[-1]), *state, int(header["origin_step"])),
+        _checkpoint=checkpoint,
         _provenance=provenance,
     )

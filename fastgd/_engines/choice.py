@@ -6,11 +6,17 @@ Choices follow from shapes and settings alone, never from timings, so that runs 
 from collections.abc import Callable
 
 from fastgd._inputs import Data
+from fastgd._inputs.sparse import FILL_FROM
 from fastgd._options import Settings
 
 SHORTEST_UP_TO = 500  # dense data with no more rows is always factored
 MAX_FACTOR_CELLS = 2**26  # 512 MB: 8,192 columns
 _MAX_GATHERED_CELLS = 2**22  # the factor of wide data is as large as the data
+_NEARLY_SQUARE = 1.25
+_MAX_WORKING_SET = 4096
+# Conjugate directions need about so many passes even on easy data, and more to prove it if sparse.
+_CHEAP_PASSES, _CHEAP_SPARSE_PASSES = 25, 40
+_BRIEF_SECONDS = 3e-3
 
 _USES: dict[str, Callable[[Settings, Data], bool]] = {
     "engine='gram'": lambda settings, _: settings.engine == "gram",
@@ -76,6 +82,27 @@ def can_factor(data: Data) -> bool:
     return _factor_rows(data) * data.d <= (_MAX_GATHERED_CELLS if gathers else MAX_FACTOR_CELLS)
 
 
+def factors_by_columns(data: Data) -> bool:
+    """Whether to factor the products of the columns, or else those of the rows."""
+    if data.is_sparse and data.d**2 <= MAX_FACTOR_CELLS:
+        return _NEARLY_SQUARE * data.n > data.d  # the columns' products need no zeros filled in
+    return data.n > data.d
+
+
+def factors_at_once(data: Data) -> bool:
+    """Whether to factor without first trying conjugate directions."""
+    if data.is_sparse:
+        return factor_seconds(data) <= _BRIEF_SECONDS or factor_passes(data) <= _CHEAP_SPARSE_PASSES
+    if data.n <= SHORTEST_UP_TO:
+        return can_factor(data)
+    return factor_passes(data) <= (_CHEAP_PASSES if data.n > data.d else 0)
+
+
+def uses_all_columns(data: Data) -> bool:
+    """Whether an L1 fit takes the products of all columns at once, or of those in use."""
+    return data.d <= max(data.n, 64) and factors_at_once(data)
+
+
 # Rough times on two modern cores. Only their ratios matter.
 
 
@@ -101,7 +128,29 @@ def factor_seconds(data: Data) -> float:
         return float("inf")
     short, long = _factor_rows(data), max(data.n, data.d)
     filling = 2e-9 * data.n * data.d if data.is_sparse or data.n <= data.d else 0
-    return 4e-5 + filling + 8e-12 * long * short**2 + 1.5e-8 * short**2 + 5e-12 * short**3
+    products = filling + 8e-12 * long * short**2
+    if data.is_sparse and factors_by_columns(data) and data.cells < FILL_FROM * data.n * data.d:
+        products = 5e-9 * data.cells + 1e-9 * data.cells**2 / data.n
+    return 4e-5 + products + 1.5e-8 * short**2 + 5e-12 * short**3
+
+
+def seconds_of_steps(data: Data, steps: float) -> float:
+    """Of the self-tuning descent, which works out each step in Python."""
+    return steps * (step_seconds(data) + 1e-4)
+
+
+def factor_passes(data: Data) -> float:
+    return factor_seconds(data) / (step_seconds(data) + 3e-5)
+
+
+def working_set_seconds(data: Data, columns: int) -> float:
+    """A proximal Newton step on so many columns."""
+    if columns > _MAX_WORKING_SET:
+        return float("inf")
+    gathering = (2e-9 + 2e-11 * columns) * data.n * columns
+    if data.is_sparse:
+        gathering = 8 * data.pass_seconds
+    return gathering + 5e-8 * columns**2 + 1e-10 * columns**3
 
 
 def modes_seconds(data: Data, settings: Settings) -> float:

@@ -34,6 +34,7 @@ class Checkpoint(NamedTuple):
     levels: np.ndarray  # of the monitor
     memory: tuple[np.ndarray, ...] = ()  # the optimizer's, each as long as the weights
     origin_step: int = 0  # where the spectral engine started
+    solver: str = ""  # which method of the self-tuning descent `memory` belongs to
 
 
 def first_checkpoint(weights: np.ndarray, threshold: float) -> Checkpoint:
@@ -57,6 +58,7 @@ class Run(abc.ABC):
             start,
             landscape.data.d,
         )
+        self.engine = engine
         self.sweeper, self.objective = landscape.source(engine, settings.huber_delta)
         self.weights, gradient, before = aligned_zeros(3, self.d + 2)
         self.weights[: self.d + 1] = start.weights
@@ -67,7 +69,7 @@ class Run(abc.ABC):
             may_stall=False,
             planned=planned,
             history=np.empty((len(planned), self.d + 2)),
-            counts=np.array([start.step, 0]),
+            counts=np.array([start.step, 0], np.int64),
             levels=start.levels.copy(),
         )
 

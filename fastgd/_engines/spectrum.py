@@ -10,10 +10,9 @@ from scipy.linalg import lapack
 from fastgd._engines.choice import modes_seconds, step_seconds
 from fastgd._engines.landscape import Landscape, shared
 from fastgd._inputs.data import Piece
-from fastgd._inputs.hessian import hessian_product
+from fastgd._inputs.gram import hessian_product
 from fastgd._inputs.reduction import reduce
-from fastgd._inputs.summary import EPS
-from fastgd._linalg.vectors import inner
+from fastgd._linalg.vectors import EPS, inner
 from fastgd._options import Settings
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgd._inputs.convert import CellError, Labels
-from fastgd._inputs.data import Data, Merge, Piece, Sweeper, T, merge_extended
+from fastgd._inputs.data import Data, Merge, Piece, Reweigh, Sweeper, T, merge_extended
 from fastgd._inputs.in_memory import check_length, local_data, refuse_empty
 from fastgd._inputs.local import Local
 from fastgd._inputs.partitions import aligned_chunks, dask
@@ -149,6 +149,12 @@ class Chunked(Data):
     ) -> Sweeper:
         return _ChunkedSweeper(self, centre, huber_delta)
 
+    def select(self, columns: np.ndarray | None, reweigh: Reweigh | None = None) -> Data:
+        return _Selection(self, columns, reweigh)
+
+    def stored_counts(self) -> np.ndarray:
+        return self.over_chunks(lambda chunk: chunk.stored_counts(), np.add)
+
     def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
         return self.over_chunks(
             lambda chunk: chunk.extended_sums(weights.copy(), centre.copy()), merge_extended
@@ -156,3 +162,25 @@ class Chunked(Data):
 
     def fold(self, function: Callable[[Piece], T], merge: Merge, rows: int | None = None) -> T:
         return self.over_chunks(lambda chunk: chunk.fold(function, merge, rows), merge)
+
+
+class _Selection(Chunked):
+    """Each chunk makes its own selection, on every pass."""
+
+    def __init__(self, whole: Chunked, columns: np.ndarray | None, reweigh: Reweigh | None) -> None:
+        self._whole, self._columns, self._reweigh = whole, columns, reweigh
+        self.n, self.d = whole.n, whole.d if columns is None else len(columns)
+        self.cells, self.is_sparse = whole.cells * self.d // whole.d, whole.is_sparse
+        self.labels, self.n_threads = Labels(), whole.n_threads
+        self.is_weighted = whole.is_weighted or reweigh is not None
+        self.precision = whole.precision_of(columns)
+
+    @property
+    def pass_seconds(self) -> float:
+        return self._whole.pass_seconds
+
+    def over_chunks(self, function: Callable[[Local], T], merge: Merge) -> T:
+        columns, reweigh = self._columns, self._reweigh  # the tasks must not carry `self` along
+        return self._whole.over_chunks(
+            lambda chunk: function(chunk.select(columns, reweigh)), merge
+        )

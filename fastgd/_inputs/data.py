@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastgd._inputs.convert import Labels
-from fastgd._inputs.summary import EPS, Reduction, Summary
+from fastgd._inputs.summary import Reduction, Summary
 from fastgd._kernels.layouts import Problem, Table
 from fastgd._kernels.memory import aligned_zeros
+from fastgd._linalg.vectors import EPS
 
 T = TypeVar("T")
 
@@ -28,6 +29,14 @@ class Piece(NamedTuple):
 
     def dense(self) -> np.ndarray:
         return np.asarray(self.X if isinstance(self.X, np.ndarray) else self.X.toarray(), float)
+
+    def residuals(self, coef: np.ndarray, intercept: float) -> np.ndarray:
+        is_dense = isinstance(self.X, np.ndarray)  # einsum starts no BLAS threads
+        fitted = np.einsum("ij,j->i", self.X, coef) if is_dense else self.X @ coef
+        return fitted + (intercept - self.y)
+
+
+Reweigh = Callable[[Piece], np.ndarray]  # a new weight for each row
 
 
 def merge_extended(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -83,6 +92,11 @@ class Data(abc.ABC):
         """A view of so many rows or more, which keeps the whole's summary."""
         return self
 
+    def precision_of(self, columns: np.ndarray | None) -> float | np.ndarray:
+        if columns is None or isinstance(self.precision, float):
+            return self.precision
+        return self.precision[columns]
+
     def zeros(self) -> np.ndarray:
         """Room for weights or sums, padded for the kernels."""
         return aligned_zeros(1, self.d + 2)[0]
@@ -101,6 +115,14 @@ class Data(abc.ABC):
         self, centre: np.ndarray | None, huber_delta: float | None, repeated: bool = True
     ) -> Sweeper:
         """`repeated` says that there will be enough sweeps to compile for this very width."""
+
+    @abc.abstractmethod
+    def select(self, columns: np.ndarray | None, reweigh: Reweigh | None = None) -> "Data":
+        """These columns, in rising order, or all. `reweigh` is given pieces with all columns."""
+
+    @abc.abstractmethod
+    def stored_counts(self) -> np.ndarray:
+        """About how many cells of each column are stored."""
 
     @abc.abstractmethod
     def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ class Dense(Local):
         strip = _strip(self.cells, X.shape[1] * X.dtype.itemsize)
         if isinstance(X, ColumnList):
             self._columns = [for_kernels(column) for column in X.columns]
-            addresses = np.array([column.ctypes.data for column in self._columns], np.intp)
+            addresses = np.array([column.ctypes.data for column in self._columns], np.int64)
             self.table: Table = Columns(addresses, self._columns[0][:0], strip)
         else:
             X = for_kernels(X)
@@ -60,7 +60,8 @@ class Dense(Local):
                 X = for_kernels(X.copy())
             if X.strides[0] == X.itemsize:
                 first = X.__array_interface__["data"][0]
-                self.table = Columns(np.arange(X.shape[1]) * X.strides[1] + first, X[:0, 0], strip)
+                addresses = first + X.strides[1] * np.arange(X.shape[1], dtype=np.int64)
+                self.table = Columns(addresses, X[:0, 0], strip)
             else:
                 self.table = Rows(X, _FOUR)
         super().__init__(X, y, sample_weight, labels, n_threads)
@@ -68,7 +69,7 @@ class Dense(Local):
     @functools.cached_property
     def segments(self) -> list[np.ndarray]:
         if self.is_small:
-            return [np.array([0, self.n])]
+            return [np.array([0, self.n], np.int64)]
         count = -(-self.cells // SEGMENT)
         rows = self.n / count
         # A block's own sums must be small beside it, and its columns long enough to stream.
@@ -97,6 +98,18 @@ class Dense(Local):
         head = Dense(X, self.y[:count], weight, self.labels, self.n_threads)
         head.adopt(self.summary())
         return head
+
+    def _take_columns(self, columns: np.ndarray) -> np.ndarray | ColumnList:
+        if isinstance(self.X, ColumnList):
+            return ColumnList([self.X.columns[j] for j in columns])
+        if isinstance(self.table, Rows):
+            return self.X.take(columns, axis=1)
+        if self.n * len(columns) <= SMALL:
+            return self.X[:, columns]
+        return ColumnList([self.X[:, j] for j in columns])  # views, with no copy
+
+    def stored_counts(self) -> np.ndarray:
+        return np.full(self.d, float(self.n))
 
     def batch_table(self, size: int, centre: np.ndarray | None) -> tuple[Table, np.ndarray | None]:
         cells = self.table.cells if isinstance(self.table, Rows) else self._in_rows

@@ -9,14 +9,15 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastgd._inputs.convert import CellError, Labels
-from fastgd._inputs.data import PIECE_CELLS, Data, Merge, Piece, Sweeper, T
-from fastgd._inputs.summary import EPS, Summary, without_rounding_noise
+from fastgd._inputs.data import PIECE_CELLS, Data, Merge, Piece, Reweigh, Sweeper, T
+from fastgd._inputs.summary import Summary, without_rounding_noise
 from fastgd._kernels import threads
 from fastgd._kernels.gradient import sweep_blocks
 from fastgd._kernels.jit import Twins
 from fastgd._kernels.layouts import Problem, Table
 from fastgd._kernels.memory import aligned_zeros
 from fastgd._kernels.survey import Deviations
+from fastgd._linalg.vectors import EPS
 
 SMALL = 2**18  # up to so many cells, starting threads costs more than it gains
 SEGMENT = 2**27  # cells in one kernel call, so that Ctrl-C is heard during a long pass
@@ -124,12 +125,25 @@ class Local(Data):
     def deviations(self, shift: np.ndarray, with_products: bool) -> Deviations:
         """One pass over `[X y] - shift`."""
 
+    @abc.abstractmethod
+    def _take_columns(self, columns: np.ndarray) -> Any:
+        """These columns of X, in the form that the constructor takes."""
+
+    def select(self, columns: np.ndarray | None, reweigh: Reweigh | None = None) -> "Local":
+        X = self.X if columns is None else self._take_columns(columns)
+        weight = self.sample_weight
+        if reweigh is not None:
+            weight = np.concatenate([reweigh(piece) for piece in self.pieces()])
+        chosen = type(self)(X, self.y, weight, Labels(), self.n_threads)
+        chosen.precision = self.precision_of(columns)
+        return chosen
+
     def launch(self, twins: Twins, passes: float, *arguments: Any) -> None:
         """Run a kernel that takes about as long as so many sweeps."""
         threads.launch(twins, self.threads, passes * self.pass_seconds, *arguments)
 
     def split_rows(self, segments: int, blocks: int) -> list[np.ndarray]:
-        edges = np.arange(segments * blocks + 1) * self.n // (segments * blocks)
+        edges = np.arange(segments * blocks + 1, dtype=np.int64) * self.n // (segments * blocks)
         if edges[1] > 256:
             edges[:-1] -= edges[:-1] % 128  # whole strips need no masks
         return in_segments(edges, blocks)

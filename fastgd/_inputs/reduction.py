@@ -4,7 +4,7 @@ import numpy as np
 
 from fastgd._inputs.data import Data, Piece
 from fastgd._inputs.dense import Dense
-from fastgd._inputs.hessian import cholesky
+from fastgd._inputs.gram import factor_by_cholesky
 from fastgd._inputs.summary import Reduction, merge_reductions, triangle
 from fastgd._kernels.simd import LANES
 
@@ -25,8 +25,8 @@ def _by_cholesky(data: Data) -> Reduction | None:
     assert summary.covariance is not None
     centre = data.zeros()
     centre[:d] = summary.mean[:d]
-    factor = cholesky(data, summary.covariance[:d, :d], centre, _MAX_CONDITION)
-    if factor is None:
+    factor, is_enough = factor_by_cholesky(data, summary.covariance[:d, :d], centre, _MAX_CONDITION)
+    if not is_enough:
         return None
     rows = np.zeros((factor.rank + 1, d + 1))
     rows[:-1, :d] = factor.rows()

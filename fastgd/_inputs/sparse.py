@@ -1,6 +1,7 @@
 """SciPy sparse matrices."""
 
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,13 @@ from fastgd._inputs.local import (
     power_of_two,
 )
 from fastgd._kernels.layouts import SparseRows, Table
-from fastgd._kernels.sparse import MALFORMED, UNSORTED, check_indexes, survey_sparse
+from fastgd._kernels.sparse import MALFORMED, UNSORTED, add_products, check_indexes, survey_sparse
 from fastgd._kernels.survey import Deviations
 
 _SMALL = 2**15  # stored entries
+FILL_FROM = 0.15  # the density from which products are quicker with the zeros filled in
+_COUNTED_ROWS = 2048  # a sample that tells a dense column from a sparse one
+_OFFSET = 1e3  # a squared mean, over the variance, that would cancel too many digits
 
 
 def _layout(X: Any) -> SparseRows:
@@ -97,13 +101,14 @@ class Sparse(Local):
     @functools.cached_property
     def segments(self) -> list[np.ndarray]:
         if self.is_small:
-            return [np.array([0, self.n])]
+            return [np.array([0, self.n], np.int64)]
         count = -(-(self.cells + 1) // (SEGMENT // 4))
         # Each block has a gradient of its own to clear and add.
         most = min(self.cells // (count * max(16 * self.d, _SMALL)), 32)
         blocks = power_of_two(max(most, 2))
-        entries = np.arange(count * blocks + 1) * self.cells // (count * blocks)
+        entries = np.arange(count * blocks + 1, dtype=np.int64) * self.cells // (count * blocks)
         edges = np.searchsorted(self.X.indptr, entries.astype(self.X.indptr.dtype))
+        edges = edges.astype(np.int64)
         edges[-1] = self.n
         return in_segments(edges, blocks)
 
@@ -123,16 +128,26 @@ class Sparse(Local):
     @functools.cached_property
     def _offset_columns(self) -> np.ndarray:
         summary = self.survey(False) if self._summary is None else self._summary
-        return np.flatnonzero(summary.mean[:-1] ** 2 > 1e3 * summary.variance[:-1])
+        return np.flatnonzero(summary.mean[:-1] ** 2 > _OFFSET * summary.variance[:-1])
 
     def _centred(self, columns: np.ndarray, centre: np.ndarray) -> Any:
-        starts = np.arange(self.n + 1) * len(columns)
+        starts = np.arange(self.n + 1, dtype=np.int64) * len(columns)
         parts = np.tile(centre, self.n), np.tile(columns, self.n), starts
         return self.X - type(self.X)(parts, shape=self.X.shape)
 
     def batch_table(self, size: int, centre: np.ndarray | None) -> tuple[Table, np.ndarray | None]:
         sweeper = self.sweeper(centre, None)
         return sweeper.X, sweeper.problem.centre
+
+    def _take_columns(self, columns: np.ndarray) -> Any:
+        return self.X[:, columns]
+
+    def stored_counts(self) -> np.ndarray:
+        sample = self.X
+        if self.n > _COUNTED_ROWS:
+            sample = sample[np.random.default_rng(0).integers(self.n, size=_COUNTED_ROWS)]
+        counts = np.bincount(sample.indices[: sample.indptr[-1]], minlength=self.d)
+        return counts * (self.n / sample.shape[0])
 
     def _typical_row(self) -> np.ndarray:
         sample = self.X[:: -(-self.n // 7)]
@@ -158,7 +173,9 @@ class Sparse(Local):
         for edges in self.segments:
             arguments = self.table, self.problem(), shift, edges, blocks, digests
             self.launch(survey_sparse, 3 / len(self.segments), *arguments)
-        stored = blocks.sum(axis=0).T
+        for block in blocks[1:]:
+            blocks[0] += block
+        stored = blocks[0].T
         moments = np.hstack([stored[:3], of_target[:, 1:]])
         if len(shifted := np.flatnonzero(shift[:-1])):
             # The zeros all deviate by -shift. Their weight is a difference, which must not be
@@ -172,11 +189,37 @@ class Sparse(Local):
                 abs(shift[shifted]),
             ]
         products = None
-        if with_products:
+        if with_products and self.cells >= FILL_FROM * self.n * self.d:
             products = self.fold_dense(
                 lambda piece: self._filled(piece).deviations(shift, True).products, np.add
             )
+        elif with_products:
+            full = np.flatnonzero(2 * stored[3] > weight)
+            products = self._sparse_products(shift, full, moments, weight)
         return Deviations(weight, moments, products, (fingerprint + int(digests.sum())) % 2**64)
+
+    def _sparse_products(
+        self, shift: np.ndarray, full: np.ndarray, moments: np.ndarray, weight: float
+    ) -> np.ndarray:
+        """The sums of products of the columns of `[X y] - shift`, from the stored entries.
+
+        The mostly `full` columns are shifted first. The others' means are small beside their
+        spread, so shifting their products afterwards cancels no digits.
+        """
+        table = _layout(self._centred(full, shift[full])) if len(full) else self.table
+        products = np.zeros((self.d + 1, self.d + 1))
+        for edges in self.segments:
+            for start, stop in itertools.pairwise(edges):
+                add_products(table, self.problem(), shift[-1], start, stop, products)
+        products += products.T
+        later = np.append(shift[:-1], 0.0)
+        later[full] = 0
+        if later.any():
+            correction = np.outer(later, moments[0] + weight / 2 * later)
+            products -= correction
+            products -= correction.T
+        np.fill_diagonal(products, moments[1])
+        return products
 
     def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
         return self.fold_dense(

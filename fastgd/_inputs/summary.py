@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-EPS = float(np.finfo(float).eps)
+from fastgd._linalg.vectors import EPS
 
 
 class Summary(NamedTuple):

@@ -1,4 +1,4 @@
-"""Checking and surveying a CSR matrix."""
+"""Checking and surveying a CSR matrix, and the products of its columns."""
 
 import numpy as np
 from numba import prange
@@ -67,3 +67,18 @@ def _survey_rows(
                 marks += scramble(np.float64(value).view(np.int64) + (np.int64(column) << 20))
         digest += scramble(np.int64(marks))
     return digest
+
+
+@kernel
+def add_products(
+    X: SparseRows, problem: Problem, y_shift: float, start: int, stop: int, products: np.ndarray
+) -> None:
+    """Add the weighted products of the columns of `[X, y - y_shift]`, below the diagonal."""
+    for row in range(start, stop):
+        weight = first_lane(splat(1.0, ONE) * gather(problem.sample_weight, (row,)))
+        target, first = problem.y[row] - y_shift, X.starts[row]
+        for entry in range(first, X.starts[row + 1]):
+            column, value = X.columns[entry], weight * X.values[entry]
+            products[problem.d, column] += value * target
+            for other in range(first, entry):
+                products[column, X.columns[other]] += value * X.values[other]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgd._engines.choice import factor_seconds, step_seconds
+from fastgd._engines.choice import step_seconds
 from fastgd._engines.plan import steps_per_epoch
 from fastgd._engines.run import Run, burst_sizes
 from fastgd._inputs.local import Local
@@ -13,12 +13,14 @@ from fastgd._kernels.gradient import LOOKAHEAD
 from fastgd._kernels.loop import NEEDS_SWEEP, Batches, descend
 from fastgd._kernels.memory import aligned_zeros
 from fastgd._kernels.rules import Adam, Momentum, Plain, Rule
-from fastgd._kernels.step import CONVERGED, RUNNING, STALLED, THRESHOLD
+from fastgd._kernels.step import CONVERGED, COST, RUNNING, STALLED, THRESHOLD
 from fastgd._linalg.vectors import inner
-from fastgd._solvers.preconditioners import exact_inverse, newton_step
+from fastgd._solvers.point import Point
+from fastgd._solvers.proof import UNPROVED, Proof
 
 _SCHEDULE_STEPS = 2**15  # rates asked for at once: they should stay in cache
-_SLACK = 1e6  # the true squared distance may exceed the scaled gradient's by this much
+_SLACK = 1e3  # the distance from the optimum may exceed the scaled gradient by this much
+_PROOF_SECONDS = 1.0  # what the proof may spend on a factor, beyond the run's own time
 
 
 class Experiment(Run):
@@ -119,24 +121,30 @@ class Experiment(Run):
             self._swept_at = self.step
 
     def confirm(self, status: int) -> int:
-        """Along nearly dependent columns a gradient is small anywhere, so measure the distance.
+        """The compiled loop stops at a small gradient, which is no proof. This asks for one.
 
         A run that rounding has stalled may likewise turn out to be close enough.
         """
-        if status not in (CONVERGED, STALLED) or self.settings.l1:
+        if status not in (CONVERGED, STALLED):
             return status
-        landscape, width = self.landscape, self.d + 1
-        spent = self.step / self._epoch * step_seconds(landscape.data)
-        is_affordable = factor_seconds(landscape.data) < 1 + spent
-        if not is_affordable or (inverse := exact_inverse(landscape)) is None:
-            return status
-        gradient = self.state.gradient[:width]
-        gradient = gradient - gradient[-1] * self.objective.mean[:width]
-        distance = inner(gradient, newton_step(landscape, inverse, gradient))
-        if distance <= (allowed := _SLACK * landscape.threshold(self.settings)):
+        settings, data = self.settings, self.landscape.data
+        proof = Proof(self.landscape, settings._replace(tol=_SLACK * settings.tol))
+        point = self._centred_point()
+        gap = proof.gap(point, _PROOF_SECONDS + self.step / self._epoch * step_seconds(data))
+        if gap <= proof.threshold:
             return CONVERGED
-        if status == STALLED:
+        if status == STALLED or not point.size:
             return STALLED
-        scaled = gradient * self.objective.inverse_spread[:width]
-        self.monitor.levels[THRESHOLD] = inner(scaled, scaled) * allowed / distance / 4
+        shortfall = 4 if gap == UNPROVED else gap / proof.threshold
+        self.monitor.levels[THRESHOLD] = point.size / shortfall / 4
         return RUNNING
+
+    def _centred_point(self) -> Point:
+        """Where the run is, with the intercept measured at the column means."""
+        width, objective = self.d + 1, self.objective
+        mean, weights = objective.mean[:width], self.weights[:width].copy()
+        weights[-1] += inner(mean, weights)
+        gradient = self.state.gradient[:width] - self.state.gradient[self.d] * mean
+        point = Point(weights, self.monitor.levels[COST], gradient, 0.0)
+        scaled = point.least_subgradient(self.settings.l1) * objective.inverse_spread[:width]
+        return point._replace(size=inner(scaled, scaled))

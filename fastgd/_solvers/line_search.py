@@ -1,63 +1,58 @@
 """Line searches, for the self-tuning descent."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 
-from fastgd._inputs.summary import EPS
-from fastgd._solvers.preconditioners import inner
+from fastgd._linalg.vectors import EPS, inner
+from fastgd._solvers.point import Evaluate, Point
 
 _MAX_TRIALS = 100
+_NEAR_ENOUGH = 0.01  # a step size this near to 1 leaves 1e-4 of the gain for the next step
+_FLATTER = 0.8  # the strong Wolfe condition on the slope (Nocedal and Wright, chapter 3)
+_STRIDE = 8.0  # the factor between trials, until the lowest point is bracketed
+_NARROWEST, _SHORTEST = 1e-9, 1e-30  # a bracket, and a step size, that are not worth refining
+_COST_ROUNDING = 64 * EPS
 
 
-class Point(NamedTuple):
-    weights: np.ndarray
-    cost: float
-    gradient: np.ndarray  # without the L1 penalty
-    size: float  # of the gradient, scaled and squared
-    is_swept: bool = True  # or else interpolated between two points that were
-
-
-Evaluate = Callable[[np.ndarray], Point]
-
-
-def exact_search(evaluate: Evaluate, point: Point, heading: np.ndarray) -> Point:
-    """The lowest point on the line, for a quadratic cost: one sweep fixes the parabola."""
-    slope = inner(point.gradient, heading)
+def exact_search(evaluate: Evaluate, point: Point, direction: np.ndarray) -> Point:
+    """The lowest point on the line, for a quadratic cost: one pass fixes the parabola."""
+    slope = inner(point.gradient, direction)
     if not slope < 0:
         return point
-    trial = evaluate(point.weights + heading)
-    change = trial.gradient - point.gradient
-    if not (curvature := inner(change, heading)) > 0:
+    trial = evaluate(point.weights + direction)
+    curvature = inner(trial.gradient - point.gradient, direction)
+    if not curvature > 0:
         return point
-    length = -slope / curvature
-    if abs(length - 1) < 1e-3:
+    step_size = -slope / curvature
+    if abs(step_size - 1) < _NEAR_ENOUGH:
         return trial
-    weights = point.weights + length * heading
-    cost = trial.cost - (length - 1) ** 2 * curvature / 2
-    if length > 8 or cost < 1e-3 * trial.cost:  # either would magnify rounding errors
-        return evaluate(weights)
-    return Point(weights, cost, point.gradient + length * change, np.nan, is_swept=False)
+    return evaluate(point.weights + step_size * direction)
 
 
-def wolfe_search(evaluate: Evaluate, point: Point, heading: np.ndarray, length: float) -> Point:
+def wolfe_search(
+    evaluate: Evaluate, point: Point, direction: np.ndarray, step_size: float
+) -> Point:
     """A point where a convex cost is lower and flatter. Slopes outlast costs in rounding."""
-    start = inner(point.gradient, heading)
+    start = inner(point.gradient, direction)
     low, low_slope, high, high_slope, best = 0.0, start, np.inf, 0.0, point
-    for _ in range(_MAX_TRIALS if start < 0 else 0):
-        trial = evaluate(point.weights + length * heading)
-        slope = inner(trial.gradient, heading)
-        if abs(slope) <= -0.8 * start and (slope <= 0 or trial.cost <= point.cost * (1 + 64 * EPS)):
+    for trials in range(_MAX_TRIALS if start < 0 else 0):
+        trial = evaluate(point.weights + step_size * direction)
+        slope = inner(trial.gradient, direction)
+        is_lower = slope <= 0 or trial.cost <= point.cost * (1 + _COST_ROUNDING)
+        if abs(slope) <= -_FLATTER * start and is_lower:
             return trial
         if slope < 0:
-            low, low_slope, best = length, slope, trial
+            low, low_slope, best = step_size, slope, trial
         else:
-            high, high_slope = length, slope
+            high, high_slope = step_size, slope
         if high == np.inf:
-            length *= 8
-        elif high - low < 1e-9 * high or (not low and high < 1e-30):
+            step_size *= _STRIDE
+        elif high - low < _NARROWEST * high or high < _SHORTEST:
             break
+        elif low == 0 and trials > 1:  # beyond all rows the slope is constant, and tells nothing
+            step_size /= _STRIDE ** (trials - 1)
+        elif high > _STRIDE * low > 0:
+            step_size = (low * high) ** 0.5
         else:
-            length = low + (high - low) * min(max(low_slope / (low_slope - high_slope), 0.1), 0.9)
+            secant = low_slope / (low_slope - high_slope)
+            step_size = low + (high - low) * min(max(secant, 0.1), 0.9)
     return best

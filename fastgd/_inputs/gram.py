@@ -1,0 +1,149 @@
+"""The Hessian of the squared loss: its product with a vector, and factors checked on the data."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from fastgd._inputs.data import PIECE_CELLS, Data, Piece
+from fastgd._inputs.summary import Summary, triangle
+from fastgd._linalg.factor import (
+    Factor,
+    Resolution,
+    cholesky,
+    column_norms,
+    pivoted_cholesky,
+    pivoted_qr,
+)
+from fastgd._linalg.vectors import EPS, norm
+
+_SURELY_DEPENDENT = 1e6  # the largest condition at which one pass can confirm a dependence
+_TRUSTED_PIVOT = 1e-3  # on the diagonal of a Cholesky factor; a smaller one has lost 6 digits
+_ABOVE_ERRORS = 100  # a trusted pivot is also so many times the cells' rounding errors
+_SWAMPING_BITS = 70  # fitted values this far above y leave no trace of it in a residual
+
+
+def resolution(summary: Summary, scale: np.ndarray) -> Resolution:
+    """Of float64 columns of these lengths, once centred. Offsets add the cells' own rounding."""
+    offset = np.abs(summary.mean[:-1])
+    worst = EPS * (2 * offset + 32 * len(scale) ** 0.5 * scale)
+    return Resolution(worst, EPS * (offset + 2 * scale))
+
+
+def hessian_product(data: Data, centre: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from d + 1 weights to the mean sums of a sweep as if y were zero."""
+    summary = data.summary()
+    sweeper, weights = data.sweeper(centre, None, repeated=False), data.zeros()
+    spread = np.sqrt(summary.variance + (summary.mean - centre[: data.d + 1]) ** 2)
+    spread[-1] = 1
+    target = abs(summary.mean[-1]) + summary.variance[-1] ** 0.5
+
+    def product(vector: np.ndarray) -> np.ndarray:
+        # Weights so large that y is lost in rounding need no kernel of their own.
+        scaled = np.multiply(vector, spread, weights[: data.d + 1])
+        size = max(scaled.max(), -scaled.min())
+        if not size:
+            return np.zeros(data.d + 2)
+        factor = 2.0 ** np.ceil(np.log2(target / size) + _SWAMPING_BITS) if target else 1.0
+        np.multiply(vector, factor, weights[: data.d + 1])
+        sums = sweeper(weights)[: data.d + 2] / (summary.weight * factor)
+        sums[-1] /= factor
+        return sums
+
+    return product
+
+
+def factor_by_cholesky(
+    data: Data, gram: np.ndarray, centre: np.ndarray, max_condition: float
+) -> tuple[Factor, bool]:
+    """Factor `gram`, the mean products of `X - centre` plus any ridge, and say if that is enough.
+
+    If not, the factor holds only the columns that it can be trusted on, for `completed`.
+    """
+    scale = np.sqrt(gram.diagonal())
+    errors = resolution(data.summary(), scale).worst
+    relative_error = (errors / np.where(scale > 0, scale, np.inf)).max() or EPS
+    max_condition = min(max_condition, (4 * relative_error) ** -2)
+    if factor := cholesky(gram, max(max_condition, 1.0)):
+        return factor, True
+    factor = pivoted_cholesky(gram)
+    is_short = factor.rank < len(factor.order)
+    if is_short and factor.condition <= min(max_condition, _SURELY_DEPENDENT):
+        factor.noise += relative_error
+        if _is_truly_dependent(data, factor, centre, errors):
+            return factor, True
+    least_pivot = max(_TRUSTED_PIVOT, _ABOVE_ERRORS * relative_error)
+    return factor.truncated(int(np.sum(factor.upper.diagonal() > least_pivot))), False
+
+
+def _is_truly_dependent(data: Data, factor: Factor, centre: np.ndarray, errors: np.ndarray) -> bool:
+    """Products cannot tell dependent columns from those 1e-7 apart, but one sweep can."""
+    mixture = np.random.default_rng(0).uniform(1, 2, len(factor.order) - factor.rank)
+    null = np.append(factor.null_vectors() @ mixture, 0.0)
+    *_, offset, square = sums = hessian_product(data, centre)(null)
+    explained = norm(factor.half_solve(sums)) ** 2 + (offset**2 if centre.any() else 0)
+    return bool(square - explained <= norm(errors * null[:-1]) ** 2)
+
+
+def completed(data: Data, factor: Factor, centre: np.ndarray, ridge: float) -> Factor:
+    """Complete a factor of the trusted columns by QR of what they leave of the others.
+
+    This is block Gram-Schmidt with a second round, in two passes. The remainders come from the
+    cells themselves, so their errors do not grow with the number of rows, as those of QR do.
+    """
+    summary, trusted, doubtful = data.summary(), factor.independent, factor.order[factor.rank :]
+    if not len(doubtful):
+        return factor
+    null, scale, centre = factor.null_vectors(), factor.scale[trusted, None], centre[: data.d]
+    width = len(doubtful) if data.is_sparse else data.d
+    piece_rows = max(PIECE_CELLS // width, 4 * width)
+    if factor.rank:
+        task = functools.partial(_overlaps, null, centre)
+        overlaps = data.fold(task, np.add, piece_rows) / summary.weight + ridge * null
+        correction = scipy.linalg.cho_solve((factor.square, False), overlaps[trusted] / scale)
+        null[trusted] -= correction / scale
+
+    task = functools.partial(_triangle_of_remainders, null, centre)
+    rows = data.fold(task, _merge_triangles, piece_rows) / summary.weight**0.5
+    rows = rows[int(centre.any()) :, 1:]
+    if ridge:
+        rows = np.vstack([rows, ridge**0.5 * null])
+    errors = [column_norms(each[:, None] * null) for each in resolution(summary, factor.scale)]
+    corner = pivoted_qr(rows, Resolution(*errors))
+
+    order = np.append(corner.order, np.flatnonzero(corner.scale == 0))
+    square = np.triu(factor.square)
+    top = np.hstack([square, -square @ (null[trusted] * scale)[:, order]])
+    bottom = np.hstack([np.zeros((corner.rank, factor.rank)), corner.rows()[:, order]])
+    whole = Factor(np.vstack([top, bottom]), np.append(trusted, doubtful[order]), factor.scale)
+    relative = resolution(summary, factor.scale).usual[whole.order] / factor.scale[whole.order]
+    whole.noise = relative.max() * whole.condition**0.5
+    return whole
+
+
+def _centred(piece: Piece, centre: np.ndarray) -> tuple[Any, np.ndarray]:
+    """The cells, centred if they are dense, and what is still to be taken from them."""
+    if isinstance(piece.X, np.ndarray):
+        return piece.X - centre, np.zeros(len(centre))
+    return piece.X, centre
+
+
+def _overlaps(null: np.ndarray, centre: np.ndarray, piece: Piece) -> np.ndarray:
+    """The products of the columns with the remainders."""
+    cells, centre = _centred(piece, centre)
+    weighted = (cells @ null - centre @ null) * piece.weight[:, None]
+    return cells.T @ weighted - np.outer(centre, weighted.sum(axis=0))
+
+
+def _triangle_of_remainders(null: np.ndarray, centre: np.ndarray, piece: Piece) -> np.ndarray:
+    """A first column of ones takes up the rounding error of the centre."""
+    cells, centre = _centred(piece, centre)
+    rows = np.column_stack([np.ones(len(piece.y)), cells @ null - centre @ null])
+    rows *= np.sqrt(piece.weight)[:, None]
+    return np.linalg.qr(rows, mode="r") if len(rows) <= rows.shape[1] else triangle(rows)
+
+
+def _merge_triangles(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.linalg.qr(np.vstack([a, b]), mode="r")

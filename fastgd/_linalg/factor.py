@@ -1,0 +1,199 @@
+"""Triangular factors of a Gram matrix, which need not have full rank.
+
+Cholesky is quick but squares the condition number; QR with column pivoting (Businger and Golub,
+1965) keeps every direction that the data resolves.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg import lapack
+
+from fastgd._kernels.algebra import factor_in_place
+from fastgd._linalg.vectors import EPS
+
+_THREADS_PAY_FROM = 1400  # columns; below, LAPACK's spinning threads cost more than they gain
+_SMALLEST_PIVOT = 1e-12  # of a unit diagonal; a smaller one may be the products' rounding
+# Where a direction stands this far above its rounding errors, and the next lies within them,
+# the data has a definite rank.
+_CLEAR_GAP = 1e3
+_NEGLIGIBLE = 1e-6  # a diagonal entry of R, in units of its likely error
+_LARGEST_NOISE = 1e-6  # a share in a dependence that is never taken for rounding
+
+
+class Resolution(NamedTuple):
+    """For each column, the size of the rounding errors in its cells and in a factor of them."""
+
+    worst: np.ndarray  # exactly dependent columns end up nearer than this
+    usual: np.ndarray  # along a weaker direction, rounding spoils what a fit could gain
+
+    def of(self, columns: np.ndarray) -> "Resolution":
+        return Resolution(self.worst[columns], self.usual[columns])
+
+
+class Factor:
+    """`H = R.T @ R`, for a matrix H of d columns.
+
+    With each column divided by its `scale`, `R[:, order]` is the upper triangle of `upper`.
+    The columns after the first `rank` depend on those before; those not in `order` are zero.
+    """
+
+    def __init__(self, upper: np.ndarray, order: np.ndarray, scale: np.ndarray) -> None:
+        self.upper, self.order, self.scale, self.rank = upper, order, scale, len(upper)
+        self.square = np.asfortranarray(upper[:, : self.rank])
+        self.independent = order[: self.rank]
+        self._independent_scale = scale[self.independent]
+        reciprocal = lapack.dpocon(self.square, 1.0)[0] if self.rank else 1.0
+        self.condition = 1 / max(reciprocal, 1e-300)  # of the scaled, independent part of H
+        self.noise = EPS * self.condition  # of the dependences; QR sets a lower one
+
+    def half_solve(self, gradient: np.ndarray) -> np.ndarray:
+        """`R.T \\ gradient`: its length is how far the fitted values are from their best."""
+        scaled = gradient[self.independent] / self._independent_scale
+        return lapack.dtrtrs(self.square, scaled, trans=1)[0] if self.rank else scaled
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        """The `step` with `H @ step = gradient` that moves only the independent columns."""
+        step = np.zeros(len(self.scale))
+        if self.rank:
+            scaled = lapack.dtrtrs(self.square, self.half_solve(gradient))[0]
+            step[self.independent] = scaled / self._independent_scale
+        return step
+
+    def rows(self) -> np.ndarray:
+        """R itself."""
+        rows = np.zeros((self.rank, len(self.scale)))
+        if self.rank:
+            rows[:, self.order] = np.triu(self.upper) * self.scale[self.order]
+        return rows
+
+    def truncated(self, rank: int) -> "Factor":
+        """With all but the first `rank` columns taken as dependent."""
+        return Factor(self.upper[:rank], self.order, self.scale)
+
+    @functools.cached_property
+    def dependence(self) -> np.ndarray:
+        """Each dependent column in terms of the independent ones, all scaled."""
+        rest = self.upper[:, self.rank :]
+        return scipy.linalg.solve_triangular(self.square, rest) if self.rank else rest
+
+    def null_vectors(self) -> np.ndarray:
+        """For each dependent column, a column of coefficients whose fitted values are zero."""
+        count = len(self.order) - self.rank
+        vectors = np.zeros((len(self.scale), count))
+        vectors[self.order] = np.vstack([-self.dependence, np.eye(count)])
+        vectors[self.order] /= self.scale[self.order, None]
+        return vectors
+
+    def minimum_norm(self, coef: np.ndarray) -> np.ndarray:
+        """The shortest coefficients with the same fitted values, if the rank is definite."""
+        if self.rank == len(coef):
+            return coef
+        shortest = np.zeros(len(coef))
+        if not self.rank:
+            return shortest
+        shortest[self.order] = coef[self.order]
+        if self.rank < len(self.order):
+            columns, constraints, basis, triangle = self._row_space
+            shortest[columns] = 0
+            if len(constraints):
+                levels = constraints @ coef[columns]
+                shortest[columns] = basis @ lapack.dtrtrs(triangle, levels, trans=1)[0]
+        return shortest
+
+    @functools.cached_property
+    def _row_space(self) -> tuple[np.ndarray, ...]:
+        # Left in, rounding noise would tie a column in tiny units to every dependence.
+        floor = min(16 * self.noise, _LARGEST_NOISE) * np.abs(self.dependence).max(axis=0)
+        ties = np.where(np.abs(self.dependence) > floor, self.dependence, 0.0)
+        tied = np.flatnonzero(ties.any(axis=1))
+        columns = np.concatenate([self.independent[tied], self.order[self.rank :]])
+        constraints = np.hstack([np.eye(len(tied)), ties[tied]]) * self.scale[columns]
+        by_size = np.argsort(-self.scale[columns], kind="stable")  # so QR keeps the small ones
+        columns, constraints = columns[by_size], constraints[:, by_size]
+        basis, triangle, pivots = scipy.linalg.qr(constraints.T, mode="economic", pivoting=True)
+        return columns, constraints[pivots], basis, triangle
+
+
+def column_norms(matrix: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
+
+
+def factor_lower(matrix: np.ndarray) -> bool:
+    """Cholesky, in the lower triangle of a C-order matrix. False if it is not positive definite."""
+    if len(matrix) <= _THREADS_PAY_FROM:
+        return factor_in_place(matrix)
+    return not lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)[1]
+
+
+def solve_lower(lower: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """Solve with the result of `factor_lower`."""
+    return lapack.dtrtrs(lower.T, lapack.dtrtrs(lower.T, vector, trans=1)[0])[0]
+
+
+def _equilibrated(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A copy with a unit diagonal and no zero columns; the columns in it; the scale of all."""
+    scale = used_scale = np.sqrt(gram.diagonal())
+    used = np.flatnonzero(scale)
+    if len(used) < len(scale):
+        gram, used_scale = gram[np.ix_(used, used)], scale[used]
+    matrix = np.divide(gram, used_scale, order="C")
+    matrix /= used_scale[:, None]
+    return matrix, used, scale
+
+
+def cholesky(gram: np.ndarray, max_condition: float) -> Factor | None:
+    """None unless the columns that are not zero are independent, and conditioned so well."""
+    lower, used, scale = _equilibrated(gram)
+    if not factor_lower(lower):
+        return None
+    factor = Factor(lower.T, used, scale)
+    return factor if factor.condition <= max_condition else None
+
+
+def pivoted_cholesky(gram: np.ndarray) -> Factor:
+    """Columns that seem dependent may only be nearly so: products cannot tell the difference."""
+    matrix, used, scale = _equilibrated(gram)
+    upper, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=_SMALLEST_PIVOT, overwrite_a=True)
+    return Factor(upper[:rank], used[pivots - 1], scale)
+
+
+def pivoted_qr(rows: np.ndarray, resolution: Resolution) -> Factor:
+    """Factor `rows.T @ rows`. A column within rounding of the others is dependent."""
+    scale = column_norms(rows)
+    used = np.flatnonzero(scale)
+    if not len(used):
+        return Factor(np.empty((0, 0)), used, scale)
+    upper, pivots = scipy.linalg.qr(rows[:, used] / resolution.worst[used], mode="r", pivoting=True)
+    order = used[pivots]
+    rank = _numerical_rank(upper, resolution.of(order))
+    relative = resolution.worst[order] / scale[order]
+    factor = Factor(upper[:rank] * relative, order, scale)
+    factor.noise = relative.max() * factor.condition**0.5 / 16
+    return factor
+
+
+def _leading(is_true: np.ndarray) -> int:
+    """How many entries are true before the first that is not."""
+    return int(np.argmin(np.append(is_true, False)))
+
+
+def _numerical_rank(upper: np.ndarray, resolution: Resolution) -> int:
+    """How many directions of a pivoted R, in units of `resolution.worst`, stand above rounding.
+
+    A column of R's inverse holds the coefficients that move the fit by 1 in a new direction, so
+    its length is the rounding error that comes with them.
+    """
+    count = _leading(np.abs(upper.diagonal()) > _NEGLIGIBLE)
+    if not count:
+        return 0
+    inverse = np.triu(lapack.dtrtri(upper[:count, :count])[0])
+    errors = column_norms(inverse)
+    rank = _leading(errors < 1)
+    if not rank or errors[rank - 1] < 1 / _CLEAR_GAP:
+        return rank
+    # Directions fade gradually, as those of a polynomial do: keep each one that can be of use.
+    inverse *= (resolution.usual / resolution.worst)[:count, None]
+    return _leading(column_norms(inverse) < 1)

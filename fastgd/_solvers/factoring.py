@@ -1,0 +1,141 @@
+"""Which factor inverts a data set's Hessian, and which of its columns count as dependent."""
+
+import numpy as np
+
+from fastgd._engines.choice import factors_by_columns
+from fastgd._inputs import Data
+from fastgd._inputs.data import Piece
+from fastgd._inputs.dense import Dense
+from fastgd._inputs.gram import completed, factor_by_cholesky, resolution
+from fastgd._inputs.reduction import by_qr
+from fastgd._linalg import row_space
+from fastgd._linalg.factor import Factor, Resolution, column_norms, pivoted_qr
+from fastgd._linalg.row_space import RowSpace
+from fastgd._linalg.vectors import EPS, norm
+
+# Beyond these, Cholesky is too poor even as a preconditioner. Sparse sums are the less accurate.
+MAX_CONDITION, _MAX_SPARSE_CONDITION = 1e12, 1e10
+_MOST_WIDE_COLUMNS = 1000  # whose products are quick to factor, where those of the rows fail
+# The errors of narrow cells, in machine epsilons: if they were computed, and if only rounded.
+_CELL_ERRORS = 4.0, 0.5
+_CHANCE = 1e-6  # of taking rounding noise for a direction that explains y
+
+
+def centre_of(data: Data, fit_intercept: bool) -> np.ndarray:
+    """The column means, padded; zeros if no intercept can take them up."""
+    centre = data.zeros()
+    if fit_intercept:
+        centre[: data.d] = data.summary().mean[:-1]
+    return centre
+
+
+def gram_of(data: Data, fit_intercept: bool) -> np.ndarray:
+    """The mean products of the columns, about `centre_of`."""
+    summary, d = data.summary(with_covariance=True), data.d
+    assert summary.covariance is not None
+    if fit_intercept:
+        return summary.covariance[:d, :d]
+    return summary.covariance[:d, :d] + summary.mean[:d, None] * summary.mean[:d]
+
+
+def rows_of(data: Data, fit_intercept: bool) -> np.ndarray:
+    """New rows whose products are `gram_of`, and which keep the digits that it loses."""
+    rows = by_qr(data).rows[:, :-1]
+    if not fit_intercept:
+        return np.vstack([data.summary().mean[:-1], rows])
+    return rows if data.reduction is None else rows.copy()
+
+
+def invert(data: Data, centre: np.ndarray, fit_intercept: bool, ridge: float) -> Factor | RowSpace:
+    """Inverts `gram_of` plus the ridge."""
+    if factors_by_columns(data):
+        return factor_columns(data, centre, fit_intercept, ridge)
+    if space := _by_rows(data, fit_intercept, ridge):
+        return space
+    if data.d <= _MOST_WIDE_COLUMNS:
+        return factor_columns(data, centre, fit_intercept, ridge)
+    rows = rows_of(data, fit_intercept)
+    errors = resolution(data.summary(), column_norms(rows)).worst
+    return _at_precision(data, centre, fit_intercept, pivoted_qr(rows, Resolution(errors, errors)))
+
+
+def factor_columns(data: Data, centre: np.ndarray, fit_intercept: bool, ridge: float) -> Factor:
+    gram = gram_of(data, fit_intercept)
+    if ridge:
+        gram = gram + ridge * np.eye(data.d)
+    most = _MAX_SPARSE_CONDITION if data.is_sparse else MAX_CONDITION
+    factor, is_enough = factor_by_cholesky(data, gram, centre, most)
+    if not is_enough:
+        factor = completed(data, factor, centre, ridge)
+    return _at_precision(data, centre, fit_intercept, factor)
+
+
+def _by_rows(data: Data, fit_intercept: bool, ridge: float) -> RowSpace | None:
+    rows = rows_of(data, fit_intercept)
+    if not len(rows):
+        return row_space.by_orthogonal_basis(np.zeros((1, data.d)), ridge) if ridge else None
+    transposed = Dense(rows.T, np.zeros(data.d), None, data.labels, data.n_threads)
+    products = transposed.products(np.zeros(len(rows)))
+    errors = resolution(data.summary(), column_norms(rows)).worst
+    space = row_space.by_products(rows, products, ridge, errors)
+    if space is None and ridge:
+        return row_space.by_orthogonal_basis(rows_of(data, fit_intercept), ridge)
+    return space
+
+
+def _at_precision(data: Data, centre: np.ndarray, fit_intercept: bool, factor: Factor) -> Factor:
+    """Without the directions that lie within the rounding of cells narrower than float64.
+
+    Such cells may also be exact, as whole numbers are. So a direction that explains y stays.
+    """
+    if not np.any(data.precision > EPS) or not factor.rank:
+        return factor
+    summary = data.summary()
+    cell_error = data.precision * np.sqrt(summary.variance + summary.mean**2)[:-1]
+    relative = _CELL_ERRORS[0] * cell_error[factor.order] / factor.scale[factor.order]
+    if relative.max() ** 2 * factor.condition < 1:
+        return factor
+    for multiple in _CELL_ERRORS:
+        errors = resolution(summary, factor.scale).worst + multiple * cell_error
+        coarse = pivoted_qr(factor.rows(), Resolution(errors, errors))
+        if coarse.rank >= factor.rank:
+            break
+        if not _explains_more(data, centre, fit_intercept, factor, coarse, errors):
+            return coarse
+    return factor
+
+
+def _explains_more(
+    data: Data,
+    centre: np.ndarray,
+    fit_intercept: bool,
+    fine: Factor,
+    coarse: Factor,
+    errors: np.ndarray,
+) -> bool:
+    """Whether `fine` fits y better than rounding accounts for, and than chance does (an F-test)."""
+    from scipy.special import fdtri
+
+    summary, sweeper = data.summary(), data.sweeper(centre, None, repeated=False)
+    weights = data.zeros()
+    weights[data.d] = summary.mean[-1] * fit_intercept
+    weights[: data.d] = -coarse.solve(sweeper(weights)) / summary.weight
+    sums = sweeper(weights) / summary.weight
+    gain = norm(fine.half_solve(sums)) ** 2
+    unexplained = sums[data.d + 1] - gain
+    extra, spare = fine.rank - coarse.rank, _effective_rows(data) - fine.rank - fit_intercept
+    if spare < 1 or gain <= norm(errors * weights[: data.d]) ** 2:
+        return False
+    return bool(gain / extra > fdtri(extra, spare, 1 - _CHANCE) * unexplained / spare)
+
+
+def _effective_rows(data: Data) -> float:
+    """Kish's effective sample size."""
+    if not data.is_weighted:
+        return data.n
+    total = data.summary().weight
+
+    def squares(piece: Piece) -> float:
+        return norm(piece.weight / total) ** 2
+
+    return 1 / data.fold(squares, np.add)

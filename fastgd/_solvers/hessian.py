@@ -1,0 +1,151 @@
+"""The Hessian of the squared loss and the ridge. No Huber loss curves more than it does."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from fastgd._engines import choice
+from fastgd._engines.landscape import Landscape, shared
+from fastgd._inputs import Data
+from fastgd._inputs.gram import hessian_product
+from fastgd._linalg.conjugate_gradients import ConjugateGradients
+from fastgd._linalg.factor import Factor
+from fastgd._linalg.vectors import inner
+from fastgd._solvers import factoring
+from fastgd._solvers.preconditioner import Preconditioner
+
+_DENSE_SHARE = 0.05  # a column with this much of it stored is dense
+_MAX_BLOCK = 1000  # dense columns; their factor then takes about as long as a few steps
+# A hidden direction would keep about 1 of a random error's squared length. The chance that it
+# has less than this to begin with is 1 in 10,000.
+_ERROR_LEFT = 1e-8
+
+
+class Hessian:
+    """`multiple` times the mean products of the columns, plus `l2` for each coefficient.
+
+    The intercept is measured at `centre`, where it is independent of the coefficients.
+    """
+
+    def __init__(
+        self,
+        data: Data,
+        fit_intercept: bool,
+        multiple: float,
+        l2: float,
+        centre: np.ndarray,
+        inverse_spread: np.ndarray,
+    ) -> None:
+        self.data, self.fit_intercept, self.multiple, self.l2 = data, fit_intercept, multiple, l2
+        self.centre, self.inverse_spread = centre, inverse_spread
+        self._ridge = l2 / multiple
+        self.smallest_curvature = 0.0  # a lower bound in scaled columns, once one is found
+
+    @functools.cached_property
+    def _product(self) -> Callable[[np.ndarray], np.ndarray]:
+        return hessian_product(self.data, self.centre)
+
+    def times(self, vector: np.ndarray) -> np.ndarray:
+        """One pass over the data."""
+        product = self._product(vector)[:-1]
+        product *= self.multiple
+        product[-1] *= self.fit_intercept
+        if self.l2:
+            product[:-1] += self.l2 * vector[:-1]
+        return product
+
+    def matrix(self) -> np.ndarray:
+        """By the coefficients alone."""
+        matrix = self.multiple * factoring.gram_of(self.data, self.fit_intercept)
+        matrix.flat[:: len(matrix) + 1] += self.l2
+        return matrix
+
+    @functools.cached_property
+    def root(self) -> np.ndarray:
+        """Rows whose products are `matrix`, and which keep the digits that it loses."""
+        if choice.factors_by_columns(self.data):
+            factor = self.exact.inverse
+            assert isinstance(factor, Factor)
+            return self.multiple**0.5 * factor.rows()
+        rows = factoring.rows_of(self.data, self.fit_intercept)
+        if self.l2:
+            rows = np.vstack([rows, self._ridge**0.5 * np.eye(self.data.d)])
+        return self.multiple**0.5 * rows
+
+    @property
+    def is_factored(self) -> bool:
+        return "exact" in vars(self)
+
+    @functools.cached_property
+    def exact(self) -> Preconditioner:
+        """The inverse. Ask `choice.factor_seconds` first."""
+        inverse = factoring.invert(self.data, self.centre, self.fit_intercept, self._ridge)
+        return Preconditioner(self.inverse_spread, self.multiple, inverse, is_exact=True)
+
+    @functools.cached_property
+    def approximate(self) -> Preconditioner:
+        """By scale, but for the dense columns of sparse data, which are factored as a block."""
+        data = self.data
+        if data.is_sparse:
+            counts = data.stored_counts()
+            dense = np.flatnonzero(counts >= _DENSE_SHARE * data.n)
+            densest = dense[np.argsort(-counts[dense], kind="stable")]
+            columns = np.sort(densest[: min(_MAX_BLOCK, data.n // 2)])
+            if len(columns) > 1 and len(dense) < data.d / 2:
+                return self._with_block(columns)
+        return Preconditioner(self.inverse_spread)
+
+    def _with_block(self, columns: np.ndarray) -> Preconditioner:
+        block = self.data.select(columns)
+        block.summary(with_covariance=True)
+        centre = factoring.centre_of(block, self.fit_intercept)
+        factor = factoring.factor_columns(block, centre, self.fit_intercept, self._ridge)
+        return Preconditioner(self.inverse_spread, self.multiple, factor, columns)
+
+    def bound_smallest_curvature(self, passes: int) -> bool:
+        """Try to show, within so many passes, that the scaled columns are far from dependent."""
+        data = self.data
+        # More rows only add curvature, so the first ones are proof enough if they pass.
+        head = data.first_rows(max(data.n // 8, min(8 * data.d, data.n // 2), 3 * data.d))
+        if head.n < 0.6 * data.n:
+            rest = self.fit_intercept, self.multiple, self.l2, self.centre, self.inverse_spread
+            self.smallest_curvature = Hessian(head, *rest)._probe(passes)
+        self.smallest_curvature = self.smallest_curvature or self._probe(passes)
+        return self.smallest_curvature > 0
+
+    def _probe(self, passes: int) -> float:
+        """Set conjugate gradients a problem whose answer is known: from a random point, find zero.
+
+        They multiply the error along an eigenvalue t by a polynomial p(t) >= 1 - slope * t. If
+        no error is left, no eigenvalue lies below 1 / (2 * slope). Returns that bound, or 0.
+        """
+        scale = self.inverse_spread
+
+        def times(vector: np.ndarray) -> np.ndarray:
+            return scale * self.times(scale * vector)
+
+        error = np.random.default_rng(0).standard_normal(len(scale)) * (scale > 0)
+        start, slope, direction_slope = inner(error, error), 0.0, 1.0
+        search = ConjugateGradients(times, lambda gradient: gradient, times(error))
+        for done in range(1, passes):
+            earlier_size = search.size
+            if (step := search.advance()) is None:
+                break
+            error += step[0]
+            slope += search.step_size * direction_slope
+            direction_slope = 1 + search.size / earlier_size * direction_slope
+            if (left := inner(error, error)) < _ERROR_LEFT:
+                return 1 / (2 * slope)
+            if done >= 2 and left > start * (_ERROR_LEFT / start) ** (done / passes):
+                break  # too slow to arrive in time
+        return 0.0
+
+
+@shared
+def hessian_of(landscape: Landscape) -> Hessian:
+    data, settings, objective = landscape.data, landscape.settings, landscape.objective
+    centre = objective.centre if landscape.is_centred else objective.mean
+    inverse_spread = objective.inverse_spread[: data.d + 1]
+    multiple = settings.loss_factor
+    return Hessian(data, settings.fit_intercept, multiple, settings.l2, centre, inverse_spread)

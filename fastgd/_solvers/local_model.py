@@ -1,0 +1,96 @@
+"""The cost near a point, as a quadratic in some of the columns."""
+
+import functools
+
+import numpy as np
+
+from fastgd._engines.choice import factors_by_columns
+from fastgd._inputs.data import Data, Piece, Reweigh
+from fastgd._inputs.gram import resolution
+from fastgd._linalg import active_set
+from fastgd._linalg.factor import column_norms
+from fastgd._linalg.vectors import inner
+from fastgd._solvers import factoring
+from fastgd._solvers.hessian import Hessian
+from fastgd._solvers.point import Point
+from fastgd._solvers.preconditioner import ALL_COLUMNS
+
+_LEAST_DAMPING = 1e-6  # keeps the curvature of columns that only outliers hold up
+
+
+def huber_weights(
+    centre: np.ndarray, weights: np.ndarray, delta: float, gradient_size: float
+) -> Reweigh:
+    """Row weights that give a squared loss the curvature of Huber's at `weights`.
+
+    An outlier has none. Far from the optimum it is given `delta / |residual|`, as in iteratively
+    reweighted least squares, and less as the gradient falls, until this is Newton's method
+    (regularised as by Li, Fukushima, Qi and Yamashita, 2004).
+    """
+    coef = weights[:-1]
+    intercept = weights[-1] - inner(centre[: len(coef)], coef)
+    damping = min(max(gradient_size**0.5 / delta, _LEAST_DAMPING), 1.0)
+    return functools.partial(_reweighed, coef, intercept, delta, damping)
+
+
+def _reweighed(
+    coef: np.ndarray, intercept: float, delta: float, damping: float, piece: Piece
+) -> np.ndarray:
+    sizes = np.maximum(np.abs(piece.residuals(coef, intercept)), delta)
+    return piece.weight * np.where(sizes > delta, damping * delta / sizes, 1.0)
+
+
+class LocalModel:
+    """The Hessian on `columns`, or on all, with the rows reweighed or not.
+
+    Reweighed rows have other means, so the model measures the intercept at a centre of its own.
+    """
+
+    def __init__(
+        self,
+        whole: Hessian,
+        columns: np.ndarray | None,
+        reweigh: Reweigh | None = None,
+        with_products: bool = True,
+    ) -> None:
+        self.columns = ALL_COLUMNS if columns is None else columns
+        self.hessian = whole
+        if columns is not None or reweigh is not None:
+            self.hessian = _on_other_data(whole, whole.data.select(columns, reweigh), with_products)
+        self._offset = None
+        if reweigh is not None:
+            old_centre = whole.centre[: whole.data.d + 1][self.columns]
+            self._offset = self.hessian.centre[: len(old_centre)] - old_centre
+
+    def slopes(self, gradient: np.ndarray) -> np.ndarray:
+        """A copy of the gradient by the model's coefficients."""
+        slopes = gradient[self.columns]
+        return slopes.copy() if self._offset is None else slopes - gradient[-1] * self._offset
+
+    def whole_step(self, step: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """A step of the model's coefficients as one of all weights, with the best intercept."""
+        whole = np.zeros(len(gradient))
+        whole[self.columns] = step
+        whole[-1] = -gradient[-1] / self.hessian.multiple
+        if self._offset is not None:
+            whole[-1] -= inner(self._offset, step)
+        return whole
+
+    def lasso(
+        self, point: Point, l1: float, residual: float, guess: np.ndarray | None = None
+    ) -> active_set.Minimum:
+        """The exact minimum of the model plus an L1 penalty."""
+        rows, summary = self.hessian.root, self.hessian.data.summary()
+        errors = resolution(summary, column_norms(rows)).usual
+        gradient, coef = self.slopes(point.gradient), point.weights[self.columns]
+        return active_set.minimise(rows, gradient, coef, l1, errors, residual, guess)
+
+
+def _on_other_data(whole: Hessian, data: Data, with_products: bool) -> Hessian:
+    summary = data.summary(with_products and factors_by_columns(data))
+    multiple = whole.multiple * summary.weight / whole.data.summary().weight
+    centre = factoring.centre_of(data, whole.fit_intercept)
+    squares = multiple * (summary.variance + (summary.mean - centre[: data.d + 1]) ** 2) + whole.l2
+    squares[-1] = multiple * whole.fit_intercept
+    inverse_spread = np.divide(1, np.sqrt(squares), np.zeros(len(squares)), where=squares > 0)
+    return Hessian(data, whole.fit_intercept, multiple, whole.l2, centre, inverse_spread)

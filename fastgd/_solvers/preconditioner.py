@@ -1,0 +1,68 @@
+"""An inverse of the Hessian: by a factor for some columns, or all, and by scale for the rest."""
+
+import copy
+
+import numpy as np
+
+from fastgd._linalg.factor import Factor, Resolution, pivoted_qr
+from fastgd._linalg.row_space import RowSpace
+from fastgd._linalg.vectors import EPS
+
+ALL_COLUMNS = slice(0, -1)  # of the weights, which end in the intercept
+
+
+class Preconditioner:
+    """For weights whose intercept is measured at the column means.
+
+    `inverse` inverts the block of `columns` in the Hessian, once that is divided by `multiple`.
+    """
+
+    def __init__(
+        self,
+        inverse_spread: np.ndarray,
+        multiple: float = 1.0,
+        inverse: Factor | RowSpace | None = None,
+        columns: np.ndarray | slice = ALL_COLUMNS,
+        is_exact: bool = False,
+    ) -> None:
+        self._inverse_spread, self._multiple = inverse_spread, multiple
+        self.inverse, self.columns, self.is_exact = inverse, columns, is_exact
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        step = gradient * self._inverse_spread
+        step *= self._inverse_spread
+        if self.inverse is not None:
+            step[self.columns] = self.inverse.solve(gradient[self.columns]) / self._multiple
+        return step
+
+    def minimum_norm(self, weights: np.ndarray) -> np.ndarray:
+        """Weights with the same fit and shorter coefficients; the very same if none are known."""
+        if self.inverse is None:
+            return weights
+        coef = weights[self.columns]
+        shortest = self.inverse.minimum_norm(coef)
+        if shortest is coef:
+            return weights
+        weights = weights.copy()
+        weights[self.columns] = shortest
+        return weights
+
+    def independent_columns(self) -> np.ndarray | None:
+        """Those that a solve moves; None if that is all."""
+        if not isinstance(self.inverse, Factor) or self.inverse.rank == len(self.inverse.scale):
+            return None
+        is_moved = self._inverse_spread > 0
+        in_block = np.zeros(len(self.inverse.scale), bool)
+        in_block[self.inverse.independent] = True
+        is_moved[self.columns] = in_block
+        return np.flatnonzero(is_moved[:-1])
+
+    def restricted(self, is_free: np.ndarray) -> "Preconditioner":
+        """For the weights that are free to move, with the others held."""
+        part = copy.copy(self)
+        part._inverse_spread = self._inverse_spread * is_free
+        if isinstance(self.inverse, Factor):
+            errors = 2 * EPS * self.inverse.scale
+            rows = self.inverse.rows() * is_free[self.columns]
+            part.inverse = pivoted_qr(rows, Resolution(errors, errors))
+        return part

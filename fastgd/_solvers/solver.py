@@ -1,0 +1,55 @@
+"""What each method of the self-tuning descent offers to the loop that runs it."""
+
+import abc
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from fastgd._options import Settings
+from fastgd._solvers.point import Evaluate, Point
+from fastgd._solvers.preconditioner import Preconditioner
+from fastgd._solvers.proof import Proof
+
+State = tuple[np.ndarray, ...]  # each as long as the weights
+
+_CAUTION = 16  # how much smaller a squared gradient must get after each proof that fails
+
+
+class Gauge(NamedTuple):
+    """A method's own, cheap view of its progress. It proves nothing."""
+
+    size: float  # of the gradient, squared
+    is_near: bool  # whether the proof is worth trying
+
+
+class Solver(abc.ABC):
+    name: ClassVar[str]  # saved with its state
+
+    def __init__(
+        self, settings: Settings, evaluate: Evaluate, proof: Proof, preconditioner: Preconditioner
+    ) -> None:
+        self.settings, self.evaluate, self.proof = settings, evaluate, proof
+        self.preconditioner = preconditioner
+        self.aim = proof.threshold
+
+    @abc.abstractmethod
+    def gauge(self, point: Point) -> Gauge: ...
+
+    @abc.abstractmethod
+    def advance(self, point: Point, step: int) -> Point:
+        """The next point, or the same one if no lower can be found."""
+
+    def patience(self, step: int) -> int:
+        """How many steps without progress mean that rounding has put an end to it."""
+        return 50 + step // 4
+
+    def note_failed_proof(self) -> None:
+        self.aim /= _CAUTION
+
+    def state(self) -> State:
+        """What `restore` needs to take the very same steps."""
+        return ()
+
+    def restore(self, state: State, point: Point, cost: float) -> Point:
+        """Take up a `state`. Returns the point as it was known then, when it had this `cost`."""
+        return point
