@@ -7,6 +7,8 @@ textbook steps instead, and records them.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from fastgd._kernels.interrupts import holding_interrupts
+
 if TYPE_CHECKING:
     from fastgd import datasets as datasets
     from fastgd import plot as plot
@@ -51,6 +53,7 @@ _MODULES = ("datasets", "plot", "sklearn")
 
 if not TYPE_CHECKING:
 
+    @holding_interrupts()  # half an import of NumPy or Numba cannot be done again
     def __getattr__(name: str) -> Any:
         if name in _MODULES:
             return importlib.import_module(f"fastgd.{name}")

@@ -160,14 +160,6 @@ def test_nowhere_to_write_a_cache(run_python, installed_copy):
     assert printed == "[2.] None"
 
 
-def test_editing_any_kernel_file_renames_every_cache_entry(run_python, installed_copy):
-    source = "from fastgd._kernels.loop import descend; print(descend.py_func.__qualname__)"
-    before = run_python(source, PYTHONPATH=str(installed_copy.parent))
-    with (installed_copy / "_kernels" / "rules.py").open("a") as file:
-        file.write("# edited\n")
-    assert run_python(source, PYTHONPATH=str(installed_copy.parent)) != before
-
-
 def test_narrower_vectors_give_the_same_answer_and_fingerprint(run_python, tmp_path):
     source = """
         import numpy as np

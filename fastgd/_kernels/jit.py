@@ -1,21 +1,25 @@
 """Compile policy: how every kernel is built, cached and chosen by type."""
 
 import contextlib
-import hashlib
-from collections.abc import Callable
-from pathlib import Path
+import itertools
+import os
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any, NamedTuple, cast
 
 import numba
+from numba.core.bytecode import FunctionIdentity
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic, overload
+
+from fastgd._kernels.cache import KernelCache
+from fastgd._kernels.interrupts import holding_interrupts
 
 # Numba infers the types of calls itself, so annotations on kernels are for readers.
 Function = Callable[..., Any]
 
-# Numba checks only the caller's file for staleness, so cache names carry a digest of them all.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
+_SYMBOL_NUMBER_BYTES = 8
 
 _OPTIONS: dict[str, Any] = {
     "fastmath": False,  # vectors are explicit, so every build adds in the same order
@@ -25,9 +29,49 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+@contextlib.contextmanager
+def _unique_symbols() -> Iterator[None]:
+    """Number the functions compiled in this block from a random start.
+
+    A symbol is made of a function's name, its number in the process and the names of its
+    argument types. Counting from 1, two processes can cache different code under one symbol, as
+    with closures from one factory. A third that loads both then runs one for the other.
+    """
+    start = int.from_bytes(os.urandom(_SYMBOL_NUMBER_BYTES))
+    with global_compiler_lock:
+        numbers = FunctionIdentity._unique_ids
+        FunctionIdentity._unique_ids = itertools.count(start)
+        try:
+            yield
+        finally:
+            FunctionIdentity._unique_ids = numbers
+
+
+def _interpreted(function: Function) -> Function:
+    """The kernel as plain Python, if it calls no helper: those lead to vector instructions."""
+    used = (function.__globals__.get(name) for name in function.__code__.co_names)
+    if any(callable(value) for value in used):
+        raise ValueError("fastgd needs Numba's compiler for this: unset NUMBA_DISABLE_JIT")
+    return function
+
+
+class _EntryPoint(CPUDispatcher):
+    """What `numba.njit` returns, with guards. Calls of compiled code reach none of them."""
+
+    def enable_caching(self) -> None:
+        self._cache = KernelCache(self.py_func, self.targetoptions)
+
+    def _compile_for_args(self, *arguments: Any) -> Any:
+        """Numba calls this when Python passes types that have no build in memory."""
+        if numba.config.DISABLE_JIT:
+            return _interpreted(self.py_func)
+        with holding_interrupts(), _unique_symbols():
+            return super()._compile_for_args(*arguments)
+
+
 def _entry_point(function: Function, **options: Any) -> Function:
-    function.__qualname__ += f"_{_DIGEST}"
-    compiled = numba.njit(nogil=True, **(_OPTIONS | options))(function)
+    options = _OPTIONS | {"nopython": True, "nogil": True} | options
+    compiled = _EntryPoint(function, locals={}, targetoptions=options)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
         compiled.enable_caching()
     return cast(Function, compiled)
@@ -61,7 +105,7 @@ def parallel_kernel(function: Callable[..., None]) -> Twins:
     Only Python may call the parallel build: a cached caller of a cached one can segfault.
     """
     twin = FunctionType(function.__code__, function.__globals__)
-    twin.__qualname__ += "_parallel"  # or the two builds would share a cache entry
+    twin.__qualname__ += "_parallel"
     return Twins(_entry_point(function), _entry_point(twin, parallel=True, _nrt=True))
 
 

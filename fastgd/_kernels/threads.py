@@ -10,6 +10,7 @@ from typing import Any
 
 import numba
 
+from fastgd._kernels.interrupts import holding_interrupts
 from fastgd._kernels.jit import Twins
 
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
@@ -39,6 +40,7 @@ def _imported_after_fork() -> bool:
 
 
 @functools.cache
+@holding_interrupts()
 def _start_pool() -> None:
     unset = multiprocessing.get_start_method(allow_none=True) is None
     numba.get_num_threads()
