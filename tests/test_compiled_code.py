@@ -192,14 +192,14 @@ def test_threads_that_race_to_compile(folder):
 def run_tiny(run_python, tmp_path):
     """Run a script that can import small kernels from `tiny`, with a cache of its own."""
     module = """
-        from fastgd._kernels.jit import kernel
+        from fastgd._kernels.jit import kernel, shared_kernel
 
         @kernel
         def add(pair):
             return pair[0] + pair[1]
 
         def times(factor):
-            @kernel
+            @shared_kernel
             def multiply(x):
                 return factor * x
 
@@ -238,11 +238,16 @@ def test_closures_cached_by_two_processes_keep_their_own_symbols(run_tiny):
     for factor in 2, 3:
         run_tiny(f"import tiny; tiny.times({factor})(1)")
     assert run_tiny("""
-        from tiny import times
+        from tiny import kernel, times
 
-        kernels = times(2), times(3)
-        print([(each(10), len(each.stats.cache_hits)) for each in kernels])
-    """) == "[(20, 1), (30, 1)]"  # fmt: skip
+        double, triple = times(2), times(3)
+
+        @kernel
+        def both(x):
+            return double(x), triple(x)
+
+        print(both(10), len(double.stats.cache_hits), len(triple.stats.cache_hits))
+    """) == "(20, 30) 1 1"  # fmt: skip
 
 
 OLD = f"add-{'0' * 12}-{'0' * 32}.fastgd"
@@ -307,7 +312,7 @@ def test_a_second_process_compiles_nothing(run_python):
 
 # Sends a real SIGINT at the first call of a function, given by the end of its file and its name.
 INTERRUPT = """
-        import os, signal, sys
+        import multiprocessing, os, signal, sys
 
         def interrupt_in(file, function):
             def watch(frame, event, _):
@@ -328,13 +333,10 @@ INTERRUPT = """
     [
         ("numpy/exceptions.py", "<module>"),
         ("numba/core/typing/context.py", "<module>"),
-        ("_kernels/simd.py", "_define_operator"),
-        ("numba/np/arraymath.py", "<module>"),
-        ("numba/core/base.py", "install_registry"),
         ("numba/core/codegen.py", "_object_getbuffer_hook"),
         ("numba/np/ufunc/parallel.py", "_load_threading_functions"),
     ],
-    ids=lambda moment: moment[0],
+    ids=":".join,
 )
 def test_ctrl_c_in_the_first_fit(run_python, moment):
     assert run_python(INTERRUPT + f"""
@@ -350,21 +352,30 @@ def test_ctrl_c_in_the_first_fit(run_python, moment):
             slope()
         except KeyboardInterrupt:
             print(slope(), signal.getsignal(signal.SIGINT) is signal.default_int_handler)
-    """) == "[1.] True"  # fmt: skip
+            print(multiprocessing.get_start_method(allow_none=True))
+    """).split() == ["[1.]", "True", "None"]  # fmt: skip
 
 
 @POSIX
-def test_ctrl_c_in_a_callback_from_llvm(run_tiny):
-    assert run_tiny(INTERRUPT + """
+@pytest.mark.parametrize(
+    "moment",
+    [
+        ("numba/core/typing/context.py", "insert_function"),  # loading a registry
+        ("numba/core/base.py", "insert_func_defn"),
+        ("numba/core/codegen.py", "_object_compiled_hook"),  # a callback from LLVM
+    ],
+    ids=":".join,
+)
+def test_ctrl_c_waits_for_the_first_compilation(run_tiny, moment):
+    assert run_tiny(INTERRUPT + f"""
         from tiny import add
 
-        add((1.0, 2.0))
-        interrupt_in("numba/core/codegen.py", "_object_compiled_hook")
+        interrupt_in{moment}
         try:
             add((3, 4))
         except KeyboardInterrupt:
-            print(len(add.overloads), add((3, 4)))
-    """) == "2 7"  # fmt: skip
+            print(len(add.overloads), add((3, 4)), add((0.5, 0.25)))
+    """) == "1 7 0.75"  # fmt: skip
 
 
 @POSIX

@@ -35,7 +35,7 @@ def _unique_symbols() -> Iterator[None]:
 
     A symbol is made of a function's name, its number in the process and the names of its
     argument types. Counting from 1, two processes can cache different code under one symbol, as
-    with closures from one factory. A third that loads both then runs one for the other.
+    with closures from one factory. A caller that builds in both then runs one for the other.
     """
     start = int.from_bytes(os.urandom(_SYMBOL_NUMBER_BYTES))
     with global_compiler_lock:
@@ -105,7 +105,7 @@ def parallel_kernel(function: Callable[..., None]) -> Twins:
     Only Python may call the parallel build: a cached caller of a cached one can segfault.
     """
     twin = FunctionType(function.__code__, function.__globals__)
-    twin.__qualname__ += "_parallel"
+    twin.__qualname__ += "_parallel"  # tells them apart in profiles and error messages
     return Twins(_entry_point(function), _entry_point(twin, parallel=True, _nrt=True))
 
 
