@@ -13,6 +13,10 @@ from fastgd._engines.landscape import Landscape
 from fastgd._inputs import as_data
 
 _ACCEPTED = ("loss", "l2", "fit_intercept", "standardize", "sample_weight", "n_threads")
+# An answer may take about so many seconds, and so many passes over the data besides.
+_SECONDS, _LEAST_PASSES = 3, 300
+_MOST_PASSES = 5000
+_LARGEST_CONDITION = 1e32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,7 +24,8 @@ class Curvature:
     """What the shape of the cost allows plain, full-batch descent.
 
     `smallest` and `largest` are the extreme eigenvalues of the Hessian. Zero eigenvalues are
-    left out: along them the weights never move, and have no need to.
+    left out: along them the weights never move, and have no need to. So are those that lie
+    within the rounding of the type in which X came.
     """
 
     smallest: float
@@ -56,7 +61,8 @@ def curvature(X: Any, **options: Any) -> Curvature:
 
     Takes the options of `fit` that shape the cost: `loss`, `l2`, `fit_intercept`,
     `standardize` and `sample_weight`, and also `n_threads`. Where an exact answer would take
-    long (thousands of columns), `smallest` is an estimate from above.
+    long (thousands of columns), `smallest` is an estimate from above, which may miss an
+    eigenvalue below 1e-12 of the largest.
 
     Example:
         >>> round(curvature([1, 2, 3, 4]).max_learning_rate, 4)
@@ -67,14 +73,16 @@ def curvature(X: Any, **options: Any) -> Curvature:
         raise ValueError(f"curvature takes only {', '.join(_ACCEPTED)}; not {unused[0]}")
     settings = _options.Settings(optimizer="gd", **given)
     data = as_data(X, None, options.get("sample_weight"), settings.n_threads)
-    is_exact = modes_seconds(data, settings) <= 3 + 300 * step_seconds(data)
+    pass_seconds = step_seconds(data)
+    seconds = _SECONDS + _LEAST_PASSES * pass_seconds
+    is_exact = modes_seconds(data, settings) <= seconds
     data.summary(with_covariance=is_exact and data.n > data.d + 1)
     landscape = Landscape(data, settings)
     if is_exact:
-        modes = spectrum.modes(landscape)
-        values = [*modes.singular**2, *([modes.rest] if modes.rest else [])]
+        smallest, largest = spectrum.exact_extremes(landscape)
     else:
-        values = list(spectrum.lanczos(landscape, 300, both_ends=True))
-    if not max(values, default=0):
+        passes = min(int(seconds / pass_seconds), _MOST_PASSES)
+        smallest, largest = spectrum.estimated_extremes(landscape, passes)
+    if not largest:
         raise ValueError("X is all zeros, so the cost is flat")
-    return Curvature(float(max(min(values), 1e-32 * max(values))), float(max(values)))
+    return Curvature(max(smallest, largest / _LARGEST_CONDITION), largest)

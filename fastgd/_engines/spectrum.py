@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 from scipy.linalg import lapack
 
 from fastgd._engines.choice import modes_seconds, step_seconds
@@ -13,6 +12,7 @@ from fastgd._inputs.data import Piece
 from fastgd._inputs.hessian import hessian_product
 from fastgd._inputs.reduction import reduce
 from fastgd._inputs.summary import EPS
+from fastgd._linalg import lanczos
 from fastgd._linalg.vectors import inner
 from fastgd._options import Settings
 
@@ -94,35 +94,51 @@ def has_cheap_modes(landscape: Landscape, seconds: float) -> bool:
     return known or modes_seconds(landscape.data, landscape.settings) <= seconds
 
 
-def lanczos(landscape: Landscape, most_steps: int, both_ends: bool) -> tuple[float, float]:
-    """The smallest and largest eigenvalues, approached from between them by sweeps alone."""
+def _hessian(landscape: Landscape) -> tuple[lanczos.Product, np.ndarray]:
+    """The Hessian's product with a vector, which takes one pass, and a vector to start from."""
     d, settings, objective = landscape.data.d, landscape.settings, landscape.objective
-    product = hessian_product(landscape.data, objective.centre)
+    of_data = hessian_product(landscape.data, objective.centre)
     scale = objective.inverse_scale[: d + 1] * (objective.norm[: d + 1] > 0)
-    # A random start: a plain one, such as all ones, can be orthogonal to the top eigenvector.
-    vector = np.random.default_rng(0).standard_normal(d + 1) * (scale > 0)
-    vector, previous = vector / inner(vector, vector) ** 0.5, 0 * vector
-    diagonal, beside, ends = [], [0.0], (0.0, 0.0)
-    for _ in range(most_steps):
+
+    def product(vector: np.ndarray) -> np.ndarray:
         weights = vector * scale
-        pulled = settings.loss_factor * product(weights)[: d + 1] + objective.l2[: d + 1] * weights
-        diagonal.append(inner(vector, scale * pulled))
-        pulled = scale * pulled - diagonal[-1] * vector - beside[-1] * previous
-        values = scipy.linalg.eigvalsh_tridiagonal(np.array(diagonal), np.array(beside[1:]))
-        earlier, ends = ends, (float(values[0]), float(values[-1]))
-        beside.append(inner(pulled, pulled) ** 0.5)
-        settled = [abs(new - old) <= 1e-6 * new for new, old in zip(ends, earlier, strict=True)]
-        if beside[-1] <= 1e-13 * ends[1] or (settled[1] and (settled[0] or not both_ends)):
-            break
-        vector, previous = pulled / beside[-1], vector
-    return ends
+        of_loss = settings.loss_factor * of_data(weights)[: d + 1]
+        return scale * (of_loss + objective.l2[: d + 1] * weights)
+
+    # A random start: a plain one, such as all ones, can be orthogonal to the top eigenvector.
+    return product, np.random.default_rng(0).standard_normal(d + 1) * (scale > 0)
+
+
+def _column_rounding(landscape: Landscape) -> np.ndarray:
+    """How far each column, as the descent sees it, may be off for the type in which it came."""
+    d, summary = landscape.data.d, landscape.summary
+    size = np.sqrt(landscape.settings.loss_factor * (summary.variance + summary.mean**2))
+    return landscape.data.precision * size[:d] * landscape.objective.inverse_scale[:d]
+
+
+def exact_extremes(landscape: Landscape) -> tuple[float, float]:
+    """The smallest eigenvalue that the rounding of X cannot explain, and the largest."""
+    found = modes(landscape)
+    values = np.append(found.singular**2, [found.rest] if found.rest else [])
+    largest = float(values.max(initial=0))
+    if not landscape.settings.l2:
+        rounding = np.abs(found.right[:, :-1]) @ _column_rounding(landscape)
+        values = values[found.singular > rounding]
+    return float(values.min(initial=largest)), largest
+
+
+def estimated_extremes(landscape: Landscape, most_passes: int) -> tuple[float, float]:
+    """`exact_extremes`, approached from between them by passes alone."""
+    rounding = _column_rounding(landscape)
+    zero = None if landscape.settings.l2 else inner(rounding, rounding)
+    return lanczos.extremes(*_hessian(landscape), most_passes, zero)
 
 
 @shared
 def largest_eigenvalue(landscape: Landscape) -> float:
     if has_cheap_modes(landscape, 2e-3 + 30 * step_seconds(landscape.data)):
         return float(modes(landscape).singular.max(initial=0) ** 2)
-    return lanczos(landscape, 100, both_ends=False)[1]
+    return lanczos.largest(*_hessian(landscape), most_steps=100)
 
 
 def stable_limit(landscape: Landscape, settings: Settings) -> float:
