@@ -4,70 +4,115 @@ import math
 
 import numpy as np
 
+from fastgd import _trend
 from fastgd._engines.choice import step_seconds
 from fastgd._engines.landscape import Landscape
 from fastgd._engines.plan import steps_per_epoch
 from fastgd._engines.run import Checkpoint
 from fastgd._engines.spectrum import automatic_rate, has_cheap_modes, stable_limit, steps_needed
+from fastgd._history import History
 from fastgd._inputs.summary import EPS
 from fastgd._kernels.step import COST, LOWEST_COST, THRESHOLD
-from fastgd._options import Settings
+from fastgd._options import MAX_STEPS, Settings
 from fastgd._status import Status
 
-_UNTUNED = "leave out learning_rate and optimizer to get the answer without tuning"
+_BLOW_UP = 100  # times both the starting cost and the cost of no model
+_ABOVE_THE_NOISE = 10  # times the noise floor; a squared normal exceeds it once in 600
+_TINY_RATE = 1e-3  # of the stable limit
+# Rounding in the root of a cost: relative to itself, and to the size of y.
+_ROUNDING_OF_COST, _ROUNDING_OF_TARGET = 1e-9, 1e3 * EPS
+_TOL_OFF = "(tol=0 turns this test off.)"
+
+
+def _is_batched(landscape: Landscape, settings: Settings) -> bool:
+    return steps_per_epoch(settings, landscape.data) > 1
+
+
+def _has_fixed_steps(landscape: Landscape, settings: Settings) -> bool:
+    """Whether each step is the same multiple of the whole gradient, so `stable_limit` is safe."""
+    varies = settings.scheduled or settings.optimizer == "adam"
+    return not (varies or _is_batched(landscape, settings))
+
+
+def _is_linear(landscape: Landscape, settings: Settings) -> bool:
+    """Whether a step is a fixed linear map, so that any rate above `stable_limit` blows up.
+
+    Huber's loss and `l1` can settle or cycle above it, where only some rows or columns count.
+    """
+    return _has_fixed_steps(landscape, settings) and settings.loss != "huber" and not settings.l1
 
 
 def _last_rate(settings: Settings, step: int) -> float:
     rate = settings.learning_rate
-    return float(np.ravel(rate(np.array([max(step - 1, 0)])))[0] if callable(rate) else rate or 0)
+    if not callable(rate):
+        return rate or 0.0
+    return float(np.ravel(rate(np.array([max(step - 1, 0)], np.int64)))[0])
 
 
-def is_blowing_up(
+def _is_clearly_above(landscape: Landscape, cost: float, other: float) -> bool:
+    """Whether `cost` exceeds `other` by more than rounding."""
+    summary = landscape.summary
+    target_size = math.sqrt(summary.variance[-1] + summary.mean[-1] ** 2)
+    rounded = math.sqrt(other) * (1 + _ROUNDING_OF_COST) + _ROUNDING_OF_TARGET * target_size
+    return math.sqrt(cost) > rounded
+
+
+def has_diverged(
     landscape: Landscape, settings: Settings, end: Checkpoint, first_cost: float
 ) -> bool:
-    """A rise of the cost counts only where the rate is too large for it ever to pass."""
-    if settings.self_tuning or settings.optimizer == "adam":
-        return False  # their steps are bounded
-    cost, lowest = end.levels[COST], end.levels[LOWEST_COST]
-    summary = landscape.summary
-    no_model = float(summary.variance[-1] + summary.mean[-1] ** 2)
-    rounding = 1e3 * EPS * no_model**0.5
-    if cost**0.5 <= lowest**0.5 * (1 + 1e-9) + rounding:
+    """By theory where it gives a limit, and otherwise by the outcome."""
+    if settings.self_tuning:
+        return False  # it only descends
+    cost = end.levels[COST]
+    if _is_linear(landscape, settings):
+        has_risen = _is_clearly_above(landscape, cost, end.levels[LOWEST_COST])
+        return has_risen and _last_rate(settings, end.step) > stable_limit(landscape, settings)
+    if cost <= _BLOW_UP * first_cost:
         return False
-    rate = _last_rate(settings, end.step)
-    has_exploded = cost > 100 * max(first_cost, no_model)
-    is_batched = steps_per_epoch(settings, landscape.data) > 1
-    if settings.loss == "huber" and not has_exploded:
-        return False  # its slope is bounded, so a large rate only bounces about
-    if is_batched and has_exploded:
-        return rate > 2 * automatic_rate(landscape, settings)
-    if (is_batched or settings.scheduled) and cost <= first_cost:
-        return False
-    return rate > stable_limit(landscape, settings)
+    no_model, _ = _trend.cost_and_gradient(landscape, settings, np.zeros_like(end.weights))
+    return bool(cost > _BLOW_UP * no_model)
+
+
+def _untuned(settings: Settings) -> str:
+    """The way to the self-tuning descent, which refuses all of these options."""
+    in_use = {
+        "momentum": settings.momentum != Settings().momentum,
+        "batch_size": settings.batch_size is not None,
+        "seed": settings.seed != 0,
+        "engine": settings.engine == "spectral",
+    }
+    *names, last = "learning_rate", "optimizer", *(name for name in in_use if in_use[name])
+    return f"leave out {', '.join(names)} and {last} to get the answer without tuning"
 
 
 def divergence_message(landscape: Landscape, settings: Settings, end: Checkpoint) -> str:
     if settings.self_tuning or end.step == 0:
         return "the cost overflows at init: start nearer to zero"
-    message = (
-        f"the descent diverged by step {end.step:,} at learning_rate "
-        f"{_last_rate(settings, end.step):.6g}. "
-        f"The largest stable rate is {stable_limit(landscape, settings):.4g}"
-    )
-    if steps_per_epoch(settings, landscape.data) > 1:
-        safe = automatic_rate(landscape, settings)
-        message += f" for the full batch, and {safe:g} is safe for this batch_size"
-    return f"{message}. Lower the rate, or {_UNTUNED}"
+    message = f"the descent diverged by step {end.step:,}"
+    if settings.scheduled:
+        advice = f"Lower the schedule's largest rates, or {_untuned(settings)}"
+        return f"{message} under the learning_rate schedule. {advice}"
+    rate = _last_rate(settings, end.step)
+    message += f" at learning_rate {rate:.6g}"
+    if settings.optimizer == "adam":
+        message += ". Adam moves each weight by about that much in a step"
+    elif _is_batched(landscape, settings):
+        if (safe := automatic_rate(landscape, settings)) < rate:
+            message += f". A rate of {safe:g} is safe for this batch_size"
+    # In a blow-up the bounded pull of l1 is lost, and the steps are linear again.
+    elif settings.loss != "huber" and (limit := stable_limit(landscape, settings)) < rate:
+        message += f". The largest stable rate is {limit:.4g}"
+    return f"{message}. Lower the rate, or {_untuned(settings)}"
 
 
 def warning_message(
-    landscape: Landscape, settings: Settings, end: Checkpoint, status: Status
+    landscape: Landscape, settings: Settings, end: Checkpoint, status: Status, history: History
 ) -> str:
     if status == Status.STALLED:
         fix = (
             "drop nearly dependent columns, add l2"
             if settings.self_tuning
-            else "set standardize=True"
+            else _stall_remedy(landscape, settings, end)
         )
         return (
             f"progress stalled at step {end.step:,}, before tol={settings.tol:g} was met, because "
@@ -76,21 +121,91 @@ def warning_message(
     message = f"not converged after max_iter={end.step:,} steps"
     if settings.self_tuning:
         return f"{message}: raise max_iter, or add l2 if columns are nearly dependent"
-    if (more := _more_steps(landscape, settings, end)) == math.inf:
-        limit = stable_limit(landscape, settings)
-        return f"{message}, and it never will: the largest stable rate is {limit:.4g}"
-    if more:
-        digits = 10 ** max(int(math.log10(end.step + more)) - 1, 0)
-        message += f"; about {math.ceil((end.step + more) / digits) * digits:,} would be needed"
+    if not settings.scheduled and _trend.is_at_rest(history):
+        fix = _stall_remedy(landscape, settings, end)
+        return f"{message}, and further steps would be lost in rounding: {fix} or raise tol"
+    if _is_linear(landscape, settings):
+        return message + _forecast(landscape, settings, end)
+    obstacle = _batch_obstacle if _is_batched(landscape, settings) else _full_batch_obstacle
+    advice = obstacle(landscape, settings, end, history) or "Raise max_iter"
+    return f"{message}. {advice}, {_other_remedies(settings)}"
+
+
+def _stall_remedy(landscape: Landscape, settings: Settings, end: Checkpoint) -> str:
+    if _last_rate(settings, end.step) < _TINY_RATE * stable_limit(landscape, settings):
+        return "raise learning_rate"
+    return _untuned(settings) + "," if settings.standardize else "set standardize=True"
+
+
+def _other_remedies(settings: Settings) -> str:
     scaling = "" if settings.standardize else "set standardize=True, "
-    return f"{message}. Raise max_iter, {scaling}or {_UNTUNED}. (tol=0 turns this test off.)"
+    return f"{scaling}or {_untuned(settings)}. {_TOL_OFF}"
 
 
-def _more_steps(landscape: Landscape, settings: Settings, end: Checkpoint) -> float | None:
-    rate, data = settings.learning_rate, landscape.data
-    is_linear = settings.optimizer == "gd" and settings.loss != "huber" and not settings.l1
-    if not (is_linear and isinstance(rate, float) and steps_per_epoch(settings, data) == 1):
+def _forecast(landscape: Landscape, settings: Settings, end: Checkpoint) -> str:
+    """The rest of the warning for linear steps, whose future the eigenvalues tell."""
+    rate, more = _last_rate(settings, end.step), 0.0
+    if has_cheap_modes(landscape, 1e-3 + end.step * step_seconds(landscape.data) / 20):
+        limit = stable_limit(landscape, settings)
+        if settings.optimizer == "gd":
+            more = steps_needed(landscape, rate, end.weights, end.levels[THRESHOLD])
+        elif rate >= limit:
+            more = math.inf
+        if more == math.inf:
+            return f", and it never will: the largest stable rate is {limit:.4g}"
+    remedies = _other_remedies(settings)
+    if not more:
+        return f". Raise max_iter, {remedies}"
+    total = end.step + more
+    if total > MAX_STEPS:
+        advice = "Raise learning_rate" if rate < _TINY_RATE * limit else "Add l2"
+        return f", and no max_iter would be enough. {advice}, {remedies}"
+    unit = 10 ** max(int(math.log10(total)) - 1, 0)  # rounds up to two digits
+    return f"; about {math.ceil(total / unit) * unit:,} would be needed. Raise max_iter, {remedies}"
+
+
+def _batch_obstacle(
+    landscape: Landscape, settings: Settings, end: Checkpoint, history: History
+) -> str | None:
+    """What holds mini-batches back and how to remove it, or None if more steps would help."""
+    is_falling = _trend.is_falling(history, is_noisy=True)
+    if is_falling:
         return None
-    if not has_cheap_modes(landscape, 1e-3 + end.step * step_seconds(data) / 20):
+    loss = max(end.levels[COST] - landscape.penalty(history.coef[-1]), 0.0)
+    floor = _trend.noise_floor(landscape, settings, _last_rate(settings, end.step), loss)
+    floor = max(floor, _trend.largest_rise(history))  # uneven rows and batches add to the noise
+    if _trend.sure_gain(landscape, settings, end.weights) > _ABOVE_THE_NOISE * floor:
+        has_died_down = settings.scheduled and is_falling is False
+        return "The schedule falls too fast: keep its rates up longer" if has_died_down else None
+    lower = (
+        "a schedule that falls further"
+        if settings.scheduled
+        else "a smaller learning_rate, a falling schedule"
+    )
+    return (
+        "Mini-batches hover at a noise floor, which grows with the rate. "
+        f"Lower it with {lower} or a larger batch_size"
+    )
+
+
+def _full_batch_obstacle(
+    landscape: Landscape, settings: Settings, end: Checkpoint, history: History
+) -> str | None:
+    """What holds a full-batch run back and how to remove it, or None if more steps would help."""
+    is_falling = _trend.is_falling(history, is_noisy=False)
+    is_fixed = _has_fixed_steps(landscape, settings)
+    if is_falling or (is_falling is None and not is_fixed):
         return None
-    return steps_needed(landscape, rate, end.weights, end.levels[THRESHOLD])
+    # A level cost also goes with a run that has only the last digits of its weights to find.
+    cost = end.levels[COST]
+    gain = _trend.sure_gain(landscape, settings, end.weights)
+    if not _is_clearly_above(landscape, cost, max(cost - gain, 0.0)):
+        return None
+    if is_fixed and _last_rate(settings, end.step) < stable_limit(landscape, settings):
+        return None
+    if not settings.scheduled:
+        return "The steps overshoot the minimum. Lower learning_rate, use a falling schedule"
+    return (
+        "The cost has levelled off above its minimum. Change the schedule, whose late "
+        "rates are too small to move the weights or too large to settle"
+    )

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastgd._diagnostics import is_blowing_up
+from fastgd._diagnostics import has_diverged
+from fastgd._engines import plan
 from fastgd._engines.run import STATUSES, Checkpoint, Run
 from fastgd._history import History
 from fastgd._job import Job
@@ -10,6 +11,9 @@ from fastgd._kernels.step import COST
 from fastgd._progress import Progress
 from fastgd._result import Result, r_squared
 from fastgd._status import Status
+
+# A schedule that falls to zero can meet step_tol at any cost.
+_UNSETTLED = Status.MAX_ITER, Status.STEP_TOL
 
 
 def complete(job: Job, progress: Progress) -> Result:
@@ -23,7 +27,8 @@ def complete(job: Job, progress: Progress) -> Result:
         for code in run.bursts():
             if validation is not None:
                 new = slice(safe[1], run.rows)
-                validation_costs[new] = validation.costs(run.monitor.history[new])
+                steps = run.monitor.planned[new]
+                validation_costs[new] = validation.costs(steps, run.monitor.history[new])
             safe = run.checkpoint(), run.rows
             status = STATUSES.get(code, Status.INTERRUPTED)  # unless it goes on to an end
             progress.show(run.step, run.monitor.levels[COST])
@@ -32,9 +37,7 @@ def complete(job: Job, progress: Progress) -> Result:
 
     end, rows = safe
     history = _history(job, run, end, rows, status, validation_costs)
-    if status == Status.MAX_ITER and is_blowing_up(
-        job.landscape, job.settings, end, history.cost[0]
-    ):
+    if status in _UNSETTLED and has_diverged(job.landscape, job.settings, end, history.cost[0]):
         status = Status.DIVERGED
     error, summary = _mean_squared_error(job, run, end, history), job.landscape.summary
     settings = job.settings._replace(learning_rate=None) if job.settings.scheduled else job.settings
@@ -61,7 +64,7 @@ def _history(
     iteration = planned[: last + 1].copy()
     iteration[last], table[last] = end.step, run.last_row(end, status)
     if job.validation is not None:
-        validation_costs[last] = job.validation.costs(table[last : last + 1])[0]
+        validation_costs[last] = job.validation.costs(iteration[last:], table[last : last + 1])[0]
     if 2 * last < len(table):
         table = table[: last + 1].copy()  # let go of the room that a short run did not use
     table = table[: last + 1]
@@ -69,9 +72,11 @@ def _history(
     names = job.landscape.data.labels.names
     if job.resume is not None:
         earlier, names = job.resume.history, names or job.resume.feature_names
-        kept = earlier.iteration < end.step
+        kept = earlier.iteration < iteration[0]
         if job.settings.history == job.resume._settings.history:
-            kept &= np.isin(earlier.iteration, job.planned)  # as if the run had never stopped
+            is_default = job.settings.history == "auto"
+            room = plan.default_rows(job.landscape.data) - last if is_default else 0
+            kept[kept] = plan.kept_on_resume(earlier.iteration[kept], job.planned, room)
         before = (
             earlier.iteration,
             earlier.cost,

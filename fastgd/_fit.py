@@ -43,7 +43,7 @@ def fit(X: Any, y: Any, **options: Unpack[Options]) -> Result:
         fit_intercept: Default True.
         standardize: Descend on z-scored columns; weights stay in the data's units.
         batch_size, seed: Mini-batches, reshuffled each epoch from `seed`.
-        history: "auto" (about 1,000 steps at most), N for every N-th, a sequence, or None.
+        history: "auto" (log-spaced, 1,001 steps at most), N for every N-th, a sequence, or None.
         validation: `(X_val, y_val)`, whose mean loss is recorded with the history.
         engine: "auto", "fused", "gram" or "spectral". All give the same iterates.
         n_threads: Most threads for this call. The result does not depend on it.
@@ -72,7 +72,7 @@ def fit(X: Any, y: Any, **options: Unpack[Options]) -> Result:
         if result.status == Status.DIVERGED:
             raise DivergenceError(divergence_message(landscape, settings, end), result)
         if result.status in (Status.MAX_ITER, Status.STALLED) and settings.tol:
-            message = warning_message(landscape, settings, end, result.status)
+            message = warning_message(landscape, settings, end, result.status, result.history)
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
     except KeyboardInterrupt as interrupt:
         interrupt.result = result  # type: ignore[attr-defined]

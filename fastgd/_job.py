@@ -8,6 +8,7 @@ import numpy as np
 
 from fastgd import _options
 from fastgd._engines import choice, plan
+from fastgd._engines.compression import first_compressed_step
 from fastgd._engines.landscape import Landscape
 from fastgd._engines.run import Checkpoint, Run, first_checkpoint
 from fastgd._engines.spectrum import automatic_rate
@@ -43,9 +44,10 @@ class Job:
         if settings.max_iter is None:
             settings = settings._replace(max_iter=plan.default_max_iter(settings, data))
         choice.check_compatible(settings, data)
-        self.planned = plan.planned_steps(settings, data)
         init = _initial_weights(options.get("init"), data, settings)
         held_out = _validation_data(options.get("validation"), data, settings)
+        self.planned = plan.planned_steps(settings, data, held_out)
+        self._epoch = plan.steps_per_epoch(settings, data)
 
         steps = (settings.max_iter or 0) - (self.resume.n_iter if self.resume else 0)
         rows = runs * (10 if settings.self_tuning else len(self.planned))
@@ -59,8 +61,10 @@ class Job:
         if settings.loss == "huber" and settings.huber_delta is None:
             delta, self._hint = default_delta(self.landscape)
             settings = settings._replace(huber_delta=delta)
-        self.validation = None if held_out is None else Validation(held_out, settings, rows)
-        if self.validation is not None:
+        self.validation: Validation | None = None
+        if held_out is not None:
+            first = first_compressed_step(settings, held_out, self._epoch, runs)
+            self.validation = Validation(held_out, settings, first)
             self.provenance = self.provenance._replace(
                 validation_fingerprint=self.validation.fingerprint
             )
@@ -93,6 +97,12 @@ class Job:
         is_tall = data.n > data.d + 1
         if self.engine != "fused":
             return is_tall or data.is_distributed
+        if is_tall and self._epoch > 1:
+            # Such a survey adds in another order, which must not reach the iterates.
+            if settings.standardize or data.is_weighted:
+                return False
+            recorded = self.planned[self.planned < (settings.max_iter or 0)][1:]
+            return bool((recorded >= first_compressed_step(settings, data, self._epoch)).any())
         if not (is_tall and settings.self_tuning):
             return False
         return uses_all_columns(data) if settings.l1 else factors_at_once(data)
@@ -122,7 +132,10 @@ class Job:
     def start(self) -> Run:
         planned = self.planned
         if self.resume is not None:
-            planned = planned[planned > self._start.step]
+            # The last cost of a mini-batch run comes from a pass, unlike those between, so
+            # that step is recorded anew.
+            first = self._start.step + (self._epoch == 1)
+            planned = planned[planned >= first]
         kind = Spectral if self.engine == "spectral" else Experiment
         arguments = self.landscape, self.settings, self.engine, self._start, planned
         return (

@@ -66,14 +66,14 @@ def test_a_batch_of_all_rows_is_full_batch_descent():
     assert_same_bits(fastgd.fit(X, y, batch_size=50, **options), fastgd.fit(X, y, **options))
 
 
-def test_large_batched_data_in_either_order_records_each_epoch():
+def test_large_batched_data_in_either_order_records_each_step():
     X, y = regression(9001, 37)
     options = {"optimizer": "gd", "batch_size": 1000, "max_iter": 35, "tol": 0}
     by_rows, by_columns = (
         fastgd.fit(X, y, **options),
         fastgd.fit(np.asfortranarray(X), y, **options),
     )
-    assert by_rows.history.iteration.tolist() == [0, 10, 20, 30, 35]
+    assert by_rows.history.iteration.tolist() == list(range(36))
     assert_close(path_of(by_columns), path_of(by_rows), 1e-12)
     assert by_rows.cost == pytest.approx(np.mean((by_rows.predict(X) - y) ** 2) / 2)
 

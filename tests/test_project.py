@@ -24,6 +24,7 @@ LAYERS = [
     "_driver",
     "_job",
     "_result _diagnostics",
+    "_trend",
     "_solvers",
     "_history _engines",
     "_inputs",

@@ -1,16 +1,29 @@
-"""Which steps a run records."""
+"""Which steps a run records.
+
+By default a longer run's plan is part of a shorter one's, as far as the shorter one goes. A
+resumed history can then be thinned to equal an unbroken one.
+"""
 
 import functools
 import os
+from collections.abc import Iterator
 
 import numpy as np
 
+from fastgd._engines.compression import has_cheap_costs
 from fastgd._inputs import Data
-from fastgd._options import Settings
+from fastgd._options import MAX_STEPS, Settings
 
-_AUTO_ROWS = 1000
-_AUTO_CELLS = 2**19  # wide data gets fewer rows, unless it dwarfs them anyway
 NEVER = np.iinfo(np.int64).max
+
+_MOST_ROWS = 1000  # of a default history, before its last step
+_MOST_CELLS = 2**19  # wide data gets fewer rows...
+_DATA_PER_CELL = 50  # ...unless it dwarfs them anyway
+_FINEST_BITS = 10  # every step up to 2**10, which is more than `_MOST_ROWS`
+_BATCH_BITS = 4  # eight places to an octave
+_OPENING_STEPS = 100  # mini-batches record all of these, since a run may stop at any step
+_OCTAVE_STRIDES = 2, 4, 8, 16, 32
+_POWERS_OF_TEN = 10 ** np.arange(1, len(str(MAX_STEPS)), dtype=np.int64)
 
 
 def steps_per_epoch(settings: Settings, data: Data) -> int:
@@ -21,37 +34,93 @@ def default_max_iter(settings: Settings, data: Data) -> int:
     return max(10_000, 10 * steps_per_epoch(settings, data))
 
 
-def planned_steps(settings: Settings, data: Data) -> np.ndarray:
+def default_rows(data: Data) -> int:
+    """The most rows that a default history may hold before its last step."""
+    cells = max(_MOST_CELLS, data.cells // _DATA_PER_CELL)
+    return min(max(cells // (data.d + 2), 1), _MOST_ROWS)
+
+
+def planned_steps(settings: Settings, data: Data, held_out: Data | None) -> np.ndarray:
     """The steps to record up to `max_iter`, then `NEVER`. A run adds its last step itself."""
     last, history = settings.max_iter or 0, settings.history
     if history == "auto":
         epoch = steps_per_epoch(settings, data)
-        rows = min(max(_AUTO_CELLS, data.cells // 50) // (data.d + 2), _AUTO_ROWS)
-        return _thinning_steps(last // epoch, epoch, rows)
+        if epoch == 1:
+            return _full_batch_plan(last, default_rows(data))
+        measured = [data] if held_out is None else [data, held_out]
+        is_cheap = all(has_cheap_costs(settings, each) for each in measured)
+        return _mini_batch_plan(last, default_rows(data), epoch, is_cheap)
     if isinstance(history, int):
         _check_fits(last // history + 2, data.d)
-        return np.append(np.arange(0, last + 1, history), NEVER)
+        return np.append(np.arange(0, last + 1, history, dtype=np.int64), NEVER)
     listed = [step for step in history or () if isinstance(step, int) and 0 < step <= last]
     _check_fits(len(listed) + 2, data.d)
-    return np.array([0, *listed, NEVER])
+    return np.array([0, *listed, NEVER], np.int64)
 
 
 @functools.lru_cache(maxsize=64)
-def _thinning_steps(last: int, unit: int, rows: int) -> np.ndarray:
-    """The numbers with as many significant bits as `rows` allows: all at first, then log-spaced.
+def _full_batch_plan(last: int, rows: int) -> np.ndarray:
+    return np.append(_log_spaced(last, rows, _FINEST_BITS, in_pairs=True), NEVER)
 
-    A longer run's grid is part of a shorter one's, so a resumed history equals an unbroken one.
+
+@functools.lru_cache(maxsize=64)
+def _mini_batch_plan(last: int, rows: int, epoch: int, is_cheap: bool) -> np.ndarray:
+    """The ends of epochs, and log-spaced steps: many if their costs are cheap, else a few."""
+    opening = min(_OPENING_STEPS, rows // 2)
+    share = (rows - opening) // 2
+    epoch_ends = epoch * _log_spaced(last // epoch, share, _FINEST_BITS, in_pairs=False)
+    if is_cheap:
+        spaced = _log_spaced(last, share, _BATCH_BITS, in_pairs=True)
+        steps = np.union1d(np.arange(opening, dtype=np.int64), spaced)
+    else:
+        # After an epoch, a second pass at each place is small beside the run.
+        neighbours = _POWERS_OF_TEN[epoch < _POWERS_OF_TEN] - 1
+        steps = np.union1d(_POWERS_OF_TEN, neighbours)[: opening + share]
+    return np.append(np.union1d(steps[steps <= last], epoch_ends), NEVER)
+
+
+def _log_spaced(last: int, rows: int, bits: int, in_pairs: bool) -> np.ndarray:
+    """The finest of `_grids` that has at most `rows` steps before `last`, or else step 0.
+
+    Late places are all even, so alone they would show one side of a zigzag. `in_pairs` adds the
+    step before each, which shows the other side and the size of a real step.
     """
-    for bits in range(10, 0, -1):
-        octaves = [range(min(2**bits, last + 1))]
-        octaves += [
-            range(2**top, min(2 ** (top + 1), last + 1), 2 ** (top + 1 - bits))
-            for top in range(bits, last.bit_length())
-        ]
-        if sum(map(len, octaves)) - (last in octaves[-1]) <= rows:
-            break
-    steps = [np.arange(octave.start, octave.stop, octave.step) * unit for octave in octaves]
-    return np.concatenate([*steps, [NEVER]])
+    for places in _grids(last + 1, bits):
+        if places.searchsorted(last) > rows:
+            continue  # too many already, so spare the sorting
+        steps = np.union1d(places, places[1:] - 1) if in_pairs else places
+        if steps.searchsorted(last) <= rows:
+            return steps[steps <= last]
+    return np.zeros(1, np.int64)
+
+
+def _grids(last: int, finest_bits: int) -> Iterator[np.ndarray]:
+    """Grids from 0 to `last` or beyond, each a part of the one before.
+
+    First come the numbers with ever fewer significant bits, then ever fewer powers of two.
+    """
+    powers = 2 ** np.arange(last.bit_length(), dtype=np.int64)
+    for bits in range(finest_bits, 0, -1):
+        leading = np.arange(2**bits, dtype=np.int64)
+        shifts = powers[1 : max(len(powers) - bits + 1, 0), None]
+        yield np.append(leading, shifts * leading[2 ** (bits - 1) :])
+    for stride in _OCTAVE_STRIDES:
+        yield np.insert(powers[::stride], 0, 0)
+
+
+def kept_on_resume(earlier: np.ndarray, planned: np.ndarray, room: int) -> np.ndarray:
+    """Which `earlier` steps stay in a history that goes on to follow `planned`.
+
+    If all the planned ones are there, those stay, as if the run had never stopped. Otherwise
+    another plan recorded them, and as many stay as there is `room` for.
+    """
+    kept = np.isin(earlier, planned)
+    count = int(kept.sum())
+    if len(earlier) and count < planned.searchsorted(earlier[-1], side="right"):
+        others = np.flatnonzero(~kept)
+        spare = min(max(room - count, 0), len(others))
+        kept[others[np.linspace(0, len(others) - 1, spare).round().astype(np.int64)]] = True
+    return kept
 
 
 def _check_fits(rows: int, d: int) -> None:

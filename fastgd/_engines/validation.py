@@ -1,29 +1,30 @@
 """The mean loss on a validation set, for rows of the history."""
 
+import functools
+
 import numpy as np
 
-from fastgd._engines.choice import factor_seconds, step_seconds
 from fastgd._inputs import Data
 from fastgd._inputs.reduction import stand_in
 from fastgd._kernels.gradient import sweep_each
 from fastgd._options import Settings
 
+_SELF_TUNING_STEPS = 10  # it seldom takes more
 
-class Validation:
-    def __init__(self, data: Data, settings: Settings, rows: int) -> None:
-        """`rows` is about how many costs will be asked for."""
-        reduces = settings.loss != "huber" and data.n > 2 * data.d
-        reduces = reduces and factor_seconds(data) < rows * step_seconds(data)
-        summary = data.summary(with_covariance=reduces)
-        self.fingerprint, weight = summary.fingerprint, summary.weight
-        if reduces:
+
+class MeanLoss:
+    """The mean loss on some data, by a pass over its own rows or over its compressed ones."""
+
+    def __init__(self, data: Data, settings: Settings, compressed: bool) -> None:
+        if compressed:
             data = stand_in(data, None)
-            weight = data.n
+        weight = data.n if compressed else data.summary().weight
         self._norm = settings.loss_factor / weight / 2
         self._sweeper = data.sweeper(None, settings.huber_delta, repeated=False)
         self._weights, self._d = data.zeros(), data.d
 
-    def costs(self, rows: np.ndarray) -> np.ndarray:
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """Each of `rows` starts with the coefficients and the intercept."""
         losses, sweeper, d = np.empty(len(rows)), self._sweeper, self._d
         if sweeper.is_serial:
             sweep_each(sweeper.X, sweeper.problem, rows, self._weights, sweeper.sums, losses)
@@ -32,3 +33,32 @@ class Validation:
                 self._weights[: d + 1] = row[: d + 1]
                 losses[number] = sweeper(self._weights)[d + 1]
         return losses * self._norm
+
+
+class Validation:
+    """Held-out data, which is compressed once a run reaches `first_compressed_step`."""
+
+    def __init__(self, data: Data, settings: Settings, first_compressed_step: int) -> None:
+        self._data, self._settings = data, settings
+        self._first_compressed_step = first_compressed_step
+        # Compression needs the covariance, which the survey can take on the same pass.
+        steps = _SELF_TUNING_STEPS if settings.self_tuning else settings.max_iter or 0
+        with_covariance = first_compressed_step <= steps and data.n > data.d + 1
+        self.fingerprint = data.summary(with_covariance).fingerprint
+
+    @functools.cached_property
+    def _by_pass(self) -> MeanLoss:
+        return MeanLoss(self._data, self._settings, compressed=False)
+
+    @functools.cached_property
+    def _compressed(self) -> MeanLoss:
+        return MeanLoss(self._data, self._settings, compressed=True)
+
+    def costs(self, steps: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """For the history's `rows`, which were recorded at `steps`."""
+        costs, split = np.empty(len(rows)), steps.searchsorted(self._first_compressed_step)
+        if split > 0:
+            costs[:split] = self._by_pass(rows[:split])
+        if split < len(rows):
+            costs[split:] = self._compressed(rows[split:])
+        return costs

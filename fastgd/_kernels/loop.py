@@ -26,6 +26,7 @@ from fastgd._kernels.step import (
     movement,
     review,
     update_vector,
+    write_row,
 )
 
 NEEDS_SWEEP = -1
@@ -130,6 +131,7 @@ def descend(
 
     Without `X` and its `problem`, this returns `NEEDS_SWEEP` for the caller to fill
     `state.sums` and say `swept`. `rates` holds one rate, or one for each coming step.
+    Mini-batches leave the costs of most recorded steps to `measure_rows`.
     """
     weights, sums = state.weights, state.sums
     step, moved = monitor.counts[STEP], int(monitor.levels[MOVED])
@@ -140,7 +142,8 @@ def descend(
         epoch, start = step // per_epoch, step % per_epoch * batches.size
         due = swept or _is_due(monitor, step, start, moved)
     while True:
-        if sparse_steps is not None and (due or step == until):
+        is_planned = batches is not None and step == monitor.planned[monitor.counts[ROWS]]
+        if sparse_steps is not None and (due or is_planned or step == until):
             _settle(rule.memory, weights, objective.d)
         if due:
             if X is not None:
@@ -151,8 +154,10 @@ def descend(
             swept = False
             cost, gap = measure(objective, weights, sums, state.gradient)
             if start and step < monitor.max_iter:
-                gap = np.inf  # only between epochs, so that the history plan changes no run
+                gap = np.inf  # convergence is tested between epochs
             status = review(objective, monitor, weights, step, cost, gap, moved)
+        elif is_planned:
+            _set_aside(monitor, weights, objective.d)
         if status != RUNNING or step == until:
             break
         rate = rates[rate_index]
@@ -188,10 +193,41 @@ def descend(
 
 @subroutine
 def _is_due(monitor: Monitor, step: int, start: int, moved: int) -> bool:
-    """Whether a mini-batch run must look at all the data at this step."""
+    """Whether the stop rule of a mini-batch run must look at all the data at this step."""
     return (
-        step == monitor.planned[monitor.counts[ROWS]]
+        step == 0
         or step >= monitor.max_iter
         or moved == WITHIN_STEP_TOL
         or (start == 0 and monitor.levels[THRESHOLD] >= 0)
     )
+
+
+@subroutine
+def _set_aside(monitor: Monitor, weights: np.ndarray, d: int) -> None:
+    """Record the weights as the run holds them, with NaN for their cost."""
+    row = monitor.counts[ROWS]
+    for j in range(d + 1):
+        monitor.history[row, j] = weights[j]
+    monitor.history[row, d + 1] = np.nan
+    monitor.counts[ROWS] = row + 1
+
+
+@kernel
+def measure_rows(
+    X: Table,
+    problem: Problem,
+    objective: Objective,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
+    gradient: np.ndarray,
+) -> None:
+    """Give each row that was set aside its cost, and put it in the user's units."""
+    d = objective.d
+    for row in range(len(rows)):
+        if np.isnan(rows[row, d + 1]):
+            for j in range(d + 1):
+                weights[j] = rows[row, j]
+            sweep(X, problem, weights, 0, problem.n, sums)
+            cost, _ = measure(objective, weights, sums, gradient)
+            write_row(objective, weights, cost, rows[row])

@@ -56,7 +56,8 @@ class Spectral(Experiment):
             before = int(steps[max(int(steps.searchsorted(stop)) - 1, 0)])
             if stop - before <= 1:
                 return stop
-            steps = np.append(np.arange(before, stop, -(-(stop - before) // 16)), stop)
+            stride = -(-(stop - before) // 16)
+            steps = np.append(np.arange(before, stop, stride, dtype=np.int64), stop)
 
     def bursts(self) -> Iterator[int]:
         status, planned = RUNNING, self.monitor.planned
@@ -71,7 +72,7 @@ class Spectral(Experiment):
                 if self.rows < before_stop:
                     yield RUNNING
             else:
-                status = self._visit(np.array([stop]), True)
+                status = self._visit(np.array([stop], np.int64), True)
             if status == MAX_ITER and self.settings.tol and self._has_arrived():
                 status = STALLED
             yield (status := self.confirm(status))

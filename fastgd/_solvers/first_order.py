@@ -13,8 +13,9 @@ from fastgd._kernels.gradient import LOOKAHEAD
 from fastgd._kernels.loop import NEEDS_SWEEP, Batches, descend
 from fastgd._kernels.memory import aligned_zeros
 from fastgd._kernels.rules import Adam, Momentum, Plain, Rule
-from fastgd._kernels.step import CONVERGED, RUNNING, STALLED, THRESHOLD
+from fastgd._kernels.step import CONVERGED, COST, RUNNING, STALLED, THRESHOLD
 from fastgd._linalg.vectors import inner
+from fastgd._solvers.batch_costs import BatchCosts
 from fastgd._solvers.preconditioners import exact_inverse, newton_step
 
 _SCHEDULE_STEPS = 2**15  # rates asked for at once: they should stay in cache
@@ -64,7 +65,8 @@ class Experiment(Run):
         centre = self.objective.centre if settings.standardize else None
         table, centre = data.batch_table(size, centre)
         problem = data.problem(centre, settings.huber_delta, order)
-        batches = Batches(table, problem, data.zeros(), size, settings.seed, np.array([-1]))
+        no_epoch = np.array([-1], np.int64)
+        batches = Batches(table, problem, data.zeros(), size, settings.seed, no_epoch)
         return batches, table if self._is_lazy() else None
 
     def _rates(self, until: int) -> np.ndarray:
@@ -73,7 +75,7 @@ class Experiment(Run):
             return np.array([schedule])
         if until == self.step:
             return np.zeros(1)
-        steps = np.arange(self.step, until)
+        steps = np.arange(self.step, until, dtype=np.int64)
         try:
             rates = np.array(schedule(steps), dtype=float, ndmin=1)
         except (TypeError, ValueError) as error:
@@ -97,11 +99,19 @@ class Experiment(Run):
         if self._epoch > 1:
             guess = 4 * guess + 2e-9 * self.d
         batches = self._batches()
+        costs = BatchCosts(self, self._epoch) if self._epoch > 1 else None
         if self._epoch > 1 and self.sweeper.is_serial:
             self.sweeper(self.weights)  # Ctrl-C will need this, and must not wait for it to compile
         for size in burst_sizes(guess, _SCHEDULE_STEPS if self.settings.scheduled else 2**40):
             until = min(self.step + size, self.monitor.max_iter)
-            yield (status := self.confirm(self._descend(batches, until)))
+            earlier_rows = self.rows
+            status = self.confirm(self._descend(batches, until))
+            if costs is not None and self.rows > earlier_rows:
+                costs.fill(earlier_rows, self.rows)
+                self._swept_at = -1  # its passes overwrite the sums
+                if status == RUNNING:  # for the progress bar
+                    self.monitor.levels[COST] = self.monitor.history[self.rows - 1, -1]
+            yield status
             if status != RUNNING:
                 return
 

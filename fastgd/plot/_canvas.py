@@ -15,6 +15,9 @@ Axes = Any  # flat or three-dimensional
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # a $ in a column's name is a $
 _SIZE = 6.4, 4.4
 _MOST_POINTS = 4000
+_LINEAR_UP_TO = 200  # steps; a longer run gets a logarithmic axis
+# Shares of the step axis: a gap that the eye would take for a shape, and the most such gaps.
+_WIDE_GAP, _MOST_IN_GAPS = 1 / 16, 0.4
 
 
 def axes(ax: Axes | None, solid: bool = False) -> Axes:
@@ -58,15 +61,35 @@ def names(result: Result) -> tuple[tuple[str, ...], str]:
 
 
 def drawn_rows(count: int) -> np.ndarray:
-    """Rows of a history: all of a short one; of a long one, enough for linear and log axes."""
+    """Rows of a history: all of a short one; of a long one, enough for linear and log axes.
+
+    They come in neighbouring pairs, so that thinning cannot hide a zigzag.
+    """
     if count <= _MOST_POINTS:
         return np.arange(count)
-    spaced = np.geomspace(1, count, _MOST_POINTS // 2), np.linspace(1, count, _MOST_POINTS // 2)
-    return np.unique(np.concatenate(spaced).round().astype(int)) - 1
+    spaced = [space(1, count - 1, _MOST_POINTS // 4) for space in (np.geomspace, np.linspace)]
+    places = np.concatenate(spaced).round().astype(np.int64)
+    return np.union1d(places - 1, places)
+
+
+def is_sparse(steps: np.ndarray) -> bool:
+    """Whether a line through these steps would mostly show what was not recorded."""
+    if len(steps) < 2:
+        return True
+    places = np.log1p(steps) if steps[-1] > _LINEAR_UP_TO else steps
+    gaps = np.diff(places)[np.diff(steps) > 1] / places[-1]
+    return bool(gaps[gaps > _WIDE_GAP].sum() > _MOST_IN_GAPS)
+
+
+def curve_style(steps: np.ndarray, **line: Any) -> dict[str, Any]:
+    """The style `line`, or points for sparse steps: on log axes a line would be a power law."""
+    if is_sparse(steps):
+        return line | {"linestyle": "none", "marker": "o", "markersize": 4, "clip_on": False}
+    return line
 
 
 def step_axis(ax: Axes, last_step: int) -> None:
-    if last_step > 200:
+    if last_step > _LINEAR_UP_TO:
         ax.set_xscale("symlog", linthresh=1, linscale=0.4)
     else:
         ax.xaxis.get_major_locator().set_params(integer=True)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fastgd._engines.validation import Validation
+from fastgd._engines.validation import MeanLoss
 from fastgd._fit import fit
 from fastgd._inputs import as_data
 from fastgd._inputs.data import Piece
 from fastgd._result import Result
-from fastgd.plot._canvas import PLAIN, Axes, axes, drawn_rows, legend, names
+from fastgd.plot._canvas import PLAIN, Axes, axes, drawn_rows, is_sparse, legend, names
 from fastgd.plot._model import thinned
 
 _GRID = 240
@@ -35,7 +35,7 @@ class _Slice:
         coef = rows[:, : self._X.shape[1]]
         penalty = (settings.l2 / 2 * coef**2 + settings.l1 * np.abs(coef)).sum(axis=1)
         data = as_data(self._X, self._y, self._weight)
-        return Validation(data, settings, len(rows)).costs(rows) + penalty
+        return MeanLoss(data, settings, compressed=settings.loss != "huber")(rows) + penalty
 
     def lowest(self) -> np.ndarray:
         shape = {
@@ -86,7 +86,8 @@ def path(
     if (rise := np.ptp(costs)) > 0:
         levels = np.unique(costs.min() + rise * np.geomspace(1e-4, 0.8, 12))
         ax.contour(*mesh, costs, levels, colors="grey", linewidths=0.6, alpha=0.7)
-    marks = ax.plot(across, up, ".-", color="C1", markersize=3, label="descent")
+    style = "o" if is_sparse(history.iteration) else ".-"
+    marks = ax.plot(across, up, style, color="C1", markersize=3, label="descent")
     marks += ax.plot(across[0], up[0], "o", color="C0", label="start")
     marks += ax.plot(
         across[-1],
