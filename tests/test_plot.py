@@ -9,6 +9,7 @@ from PIL import Image
 
 import fastgd
 from fastgd import plot
+from fastgd.plot._animation import _frame_rows
 from tests.reference import regression
 
 matplotlib.use("Agg")
@@ -111,3 +112,45 @@ def test_animations(d, tmp_path):
         with Image.open(tmp_path / name) as gif:
             assert (gif.format, gif.n_frames) == ("GIF", 5)
     assert not pyplot.get_fignums()
+
+
+def zigzag(rate=1.999, steps=2000, **options):
+    """After k steps the one weight is `1 - (1 - rate) ** k`."""
+    options |= {"fit_intercept": False, "tol": 0}
+    return fastgd.fit([1, 1], [1, 1], learning_rate=rate, max_iter=steps, **options)
+
+
+@pytest.mark.parametrize("history", ["auto", 1, [7, 599, 600, 900]])
+def test_a_drawn_step_size_is_that_of_a_real_step(history):
+    steps, sizes = (
+        plot.cost(zigzag(history=history), step_size=True).figure.axes[1].lines[0].get_data()
+    )
+    assert_allclose(sizes, 1.999 * 0.999 ** (steps - 1))
+    assert sizes[steps == 600].round(3).tolist() == [1.098]
+
+
+def test_no_step_size_is_drawn_from_rows_that_lie_apart():
+    twin = plot.cost(zigzag(history=10), step_size=True).figure.axes[1]
+    assert not twin.lines
+    assert "no step sizes" in twin.texts[0].get_text()
+
+
+@pytest.mark.parametrize("history", ["auto", 1])
+def test_thinning_keeps_a_zigzag(history):
+    result = zigzag(1.9999, 30_001, history=history)
+    sides = np.sign(plot.weights(result).lines[0].get_ydata() - 1)
+    assert not ((sides[:-2] == sides[1:-1]) & (sides[1:-1] == sides[2:])).any()
+    sides = np.sign(result.history.coef[_frame_rows(result, 40), 0] - 1)
+    assert np.mean(sides[1:] != sides[:-1]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("history", "is_line"), [("auto", True), ([10, 100], False), (None, False)]
+)
+def test_a_sparse_history_is_drawn_as_points(history, is_line):
+    options = {"batch_size": 1, "max_iter": 1000, "history": history}
+    result, X, y = run(2, n=1000, **options)
+    runs = fastgd.sweep(X, y, [0.01], **options)
+    for ax in plot.cost(result), plot.weights(result), plot.path(result, X, y), plot.sweep(runs):
+        assert (ax.lines[0].get_linestyle() != "None") == is_line
+        assert is_line or ax.lines[0].get_marker() == "o"

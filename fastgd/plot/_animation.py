@@ -10,7 +10,7 @@ from PIL import Image
 
 from fastgd._files import FilePath, replacing
 from fastgd._result import Result
-from fastgd.plot._canvas import PLAIN, Axes, drawn_rows, hidden_axes, names
+from fastgd.plot._canvas import PLAIN, Axes, drawn_rows, hidden_axes, is_sparse, names
 from fastgd.plot._curves import cost
 from fastgd.plot._model import Scene
 
@@ -37,7 +37,20 @@ def _frame_rows(result: Result, frames: int) -> np.ndarray:
     if len(steps) <= frames:
         return np.arange(len(steps))
     wanted = np.geomspace(1, steps[-1] + 1.0, frames) - 1
-    return np.unique(steps.searchsorted(wanted.round()).clip(max=len(steps) - 1))
+    rows = np.unique(steps.searchsorted(wanted.round()).clip(max=len(steps) - 1))
+    return _alternating(steps, rows)
+
+
+def _alternating(steps: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`rows`, moved by one where that makes odd and even steps take turns, as a zigzag does."""
+    rows = rows.copy()
+    for frame in range(1, len(rows) - 1):
+        before, row, after = rows[frame - 1 : frame + 2]
+        for candidate in row, row - 1, row + 1:
+            if before < candidate < after and (steps[candidate] - steps[before]) % 2:
+                rows[frame] = candidate
+                break
+    return rows
 
 
 def _write(
@@ -76,14 +89,15 @@ def animate_cost(result: Result, path: FilePath, *, frames: int = 40) -> Path:
     """Write a GIF of the cost falling, titled with the step and the equation."""
     ax, history = cost(result, ax=hidden_axes()), result.history
     ax.lines[0].set_alpha(0.15)
+    as_points = is_sparse(history.iteration)
 
     def draw(row: int) -> Any:
         rows = drawn_rows(row + 1)
         return ax.plot(
             history.iteration[rows],
             history.cost[rows],
-            "o-C0",
-            markevery=[len(rows) - 1],
+            "oC0" if as_points else "o-C0",
+            markevery=None if as_points else [len(rows) - 1],
             clip_on=False,
         )[0]
 

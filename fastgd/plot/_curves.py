@@ -1,12 +1,24 @@
 """Quantities by step."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import colormaps
 
+from fastgd._history import History
 from fastgd._result import Result
 from fastgd._status import Status
 from fastgd._sweep import Sweep
-from fastgd.plot._canvas import Axes, axes, drawn_rows, legend, names, step_axis
+from fastgd.plot._canvas import (
+    Axes,
+    axes,
+    curve_style,
+    drawn_rows,
+    is_sparse,
+    legend,
+    names,
+    step_axis,
+)
 
 _MOST_LABELS = 12
 _MOST_WEIGHTS = 100
@@ -19,6 +31,26 @@ def _cost_axis(ax: Axes, costs: np.ndarray) -> None:
     ax.set_ylabel("cost")
 
 
+def _draw_step_sizes(history: History, ax: Axes) -> list[Any]:
+    """Only rows one step apart show a step: over more, those of a zigzag cancel."""
+    ax.set_ylabel("size of a step", color="C3")
+    after = np.flatnonzero(np.diff(history.iteration) == 1) + 1
+    if not len(after):
+        note = "no step sizes: no two recorded steps are neighbours"
+        ax.text(1, 1.02, note, transform=ax.transAxes, ha="right", color="C3", fontsize="small")
+        ax.set_yticks([])
+        return []
+    after = after[drawn_rows(len(after))]
+    by_coef = np.abs(history.coef[after] - history.coef[after - 1]).max(axis=1)
+    by_intercept = np.abs(history.intercept[after] - history.intercept[after - 1])
+    steps, sizes = history.iteration[after], np.maximum(by_coef, by_intercept)
+    style = curve_style(steps, linestyle="--", color="C3")
+    lines = ax.plot(steps, sizes, label="size of a step", **style)
+    if sizes.max() > 0:
+        ax.set_yscale("log", nonpositive="mask")
+    return list(lines)
+
+
 def cost(
     result: Result,
     *,
@@ -28,8 +60,9 @@ def cost(
 ) -> Axes:
     """The training cost by step, and the validation cost if there is one.
 
-    `step_size` adds how far a step moves the weight that moves most, averaged between recorded
-    steps. `best_cost`, such as `fastgd.fit(X, y).cost`, adds the gap to it.
+    `step_size` adds how far a step moves the weight that moves most, wherever the step before it
+    was recorded too. `best_cost`, such as `fastgd.fit(X, y).cost`, adds the gap to it. A history
+    with wide gaps is drawn as points.
     """
     ax, history = axes(ax), result.history
     rows = drawn_rows(len(history))
@@ -39,21 +72,14 @@ def cost(
     if best_cost is not None:
         gap = curves["training"] - best_cost
         curves["gap to the best cost"] = np.where(gap > 1e-14 * best_cost, gap, np.nan)
-    marker = "." if len(rows) < 30 else None
-    lines = [
-        ax.plot(steps, values, label=label, marker=marker)[0] for label, values in curves.items()
-    ]
+    style = curve_style(steps, marker="." if len(rows) < 30 else None)
+    lines = [ax.plot(steps, values, label=label, **style)[0] for label, values in curves.items()]
     step_axis(ax, result.n_iter)
     _cost_axis(ax, np.concatenate(list(curves.values())))
     top = ax
     if step_size and len(rows) > 1:
-        path = np.column_stack([history.intercept[rows], history.coef[rows]])
-        sizes = np.abs(np.diff(path, axis=0)).max(axis=1) / np.diff(steps)
         top = ax.twinx()
-        lines += top.plot(steps[1:], sizes, "--", color="C3", label="size of a step")
-        top.set_ylabel("size of a step", color="C3")
-        if sizes.max() > 0:
-            top.set_yscale("log", nonpositive="mask")
+        lines += _draw_step_sizes(history, top)
     if len(lines) > 1:
         legend(top, lines)
     return ax
@@ -65,9 +91,10 @@ def weights(result: Result, *, ax: Axes | None = None) -> Axes:
     rows, (features, _) = drawn_rows(len(history)), names(result)
     steps, lines = history.iteration[rows], []
     if result._settings.fit_intercept:
-        lines += ax.plot(steps, history.intercept[rows], "k--", label="intercept")
+        style = curve_style(steps, linestyle="--", color="k")
+        lines += ax.plot(steps, history.intercept[rows], label="intercept", **style)
     for j in np.sort(np.argsort(-np.abs(result.coef))[:_MOST_WEIGHTS]):
-        lines += ax.plot(steps, history.coef[rows, j], label=features[j])
+        lines += ax.plot(steps, history.coef[rows, j], label=features[j], **curve_style(steps))
     step_axis(ax, result.n_iter)
     sizes = np.abs(np.append(result.coef, result.intercept))
     if sizes.max() > 30 * (typical := np.median(sizes)) > 0:
@@ -92,10 +119,15 @@ def sweep(runs: Sweep, *, ax: Axes | None = None) -> Axes:
         if result.status == Status.DIVERGED:
             end = int(np.argmin(costs <= ceiling)) or len(costs)  # the rest would dwarf the others
             steps, costs = steps[: end + 1], np.fmin(costs[: end + 1], ceiling)
-            style = {"linestyle": "--", "marker": "x", "markevery": [len(steps) - 1]}
-            lines += ax.plot(steps, costs, color="C3", label=f"{label}, diverged", **style)
+            style: dict[str, Any] = {"linestyle": "--", "markevery": [len(steps) - 1]}
+            if is_sparse(steps):
+                style = {"linestyle": "none"}
+            lines += ax.plot(
+                steps, costs, color="C3", marker="x", label=f"{label}, diverged", **style
+            )
         else:
-            lines += ax.plot(steps, costs, color=colormaps["viridis"](shade), label=label)
+            style = curve_style(steps, color=colormaps["viridis"](shade))
+            lines += ax.plot(steps, costs, label=label, **style)
         shown.append(costs)
     step_axis(ax, max(int(line.get_xdata()[-1]) for line in lines))
     _cost_axis(ax, np.concatenate(shown))
