@@ -372,3 +372,33 @@ def test_public_tables(cli, reference_data, name, target, rows, form):
     y = table.pop(target if isinstance(target, str) else target - 1)
     assert json.loads(output.out)["n_rows"] == len(y) == rows
     assert_close(weights(output), least_squares(table, y), 1e-10)
+
+
+HARD_NUMBERS = [
+    "0.00000000000000000027",
+    "0000000000000000000001.5",
+    "9,007,199,254,740,993.00000000001",
+    "1,234,567.8901234567891",
+    "-0.30000000000000004",
+    "1.2345678901234567e-21",
+    "8.41e21",
+]
+
+
+@pytest.mark.parametrize(("decimal", "thousands"), [".,", ",.", ",'", (".", ""), (",", "")])
+@pytest.mark.parametrize("last", ["1", "NA", "NA "], ids=["numbers", "a gap", "read as text"])
+def test_numbers_are_the_nearest_floats(cli, decimal, thousands, last):
+    fastgd.fit([0, 1], [0, 1], init=[0, 1], max_iter=0, tol=0).save("identity.npz")
+    marks = str.maketrans({".": decimal, ",": thousands})
+    rows = [f"{word.translate(marks)};a\n" for word in [*HARD_NUMBERS, last]]
+    flags = ["--decimal", decimal, *(["--thousands", thousands] if thousands else [])]
+    output = cli("predict", "identity.npz", "t.csv", *flags, content="x;note\n" + "".join(rows))
+    expected = [repr(float(word.replace(",", ""))) for word in HARD_NUMBERS]
+    assert output.out.splitlines()[1:-1] == expected
+
+
+@pytest.mark.parametrize("thousands", [[], ["--thousands", "'"]])
+def test_a_point_among_decimal_commas_is_refused(cli, thousands):
+    content = "x;y\n1,5;1\n2.5;2\n3,5;4\n"
+    output = cli("fit", "t.csv", "--decimal", ",", *thousands, content=content, status=1)
+    assert "'2.5' is not a plain number" in output.err

@@ -9,17 +9,20 @@ import sys
 import warnings
 import zipfile
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
 
 from fastgd._cli.layout import MISSING, NUMBER_LIKE, Layout, check_thousands, find_layout
-from fastgd._cli.table import Table
+from fastgd._cli.table import Table, nearest_floats
 from fastgd._extras import require
 
 _HEAD_LINES, _HEAD_CHARACTERS = 400, 2**17
 _LARGE_BYTES = 2**22
+# Before 3.1, pandas' default parser keeps 17 digits, leading zeros among them, and rounds badly.
+_PANDAS_VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
+_EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS_VERSION < (3, 1) else {}
 
 
 def read_table(path: str, flags: argparse.Namespace) -> Table:
@@ -81,28 +84,51 @@ def _read_text(
     return Table(source, frame, layout.names, layout.decimal, flags.thousands)
 
 
+def _read_csv(
+    file: TextIO, layout: Layout, flags: argparse.Namespace, **options: Any
+) -> pd.DataFrame:
+    file.seek(0)
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        return pd.read_csv(
+            # Given a path, recent versions of pandas read on all cores.
+            file if isinstance(file, io.StringIO) else Path(file.name).resolve(),
+            encoding=flags.encoding,
+            compression=None,
+            sep=r"\s+" if layout.separator == " " else layout.separator,
+            skiprows=layout.skipped_records,
+            header=None,
+            names=range(layout.most_fields),
+            decimal=layout.decimal,
+            thousands=flags.thousands,
+            na_values=MISSING,
+            keep_default_na=False,
+            skipinitialspace=layout.is_padded,
+            skip_blank_lines=False,
+            **_EXACT_FLOATS,
+            **options,
+        )
+
+
+def _read_cells(file: TextIO, layout: Layout, flags: argparse.Namespace) -> pd.DataFrame:
+    """Every number is the float nearest to what is written."""
+    if not flags.thousands:
+        return _read_csv(file, layout, flags)
+    # With a thousands mark even recent pandas rounds badly, so fractions are read again as text.
+    frame = _read_csv(file, layout, flags, low_memory=False)  # one type for a whole column
+    if fractions := list(frame.select_dtypes("float")):
+        text = _read_csv(file, layout, flags, dtype=dict.fromkeys(fractions, object))
+        for j in fractions:
+            finite = np.isfinite(frame[j])
+            words = text[j][finite].tolist()
+            frame.loc[finite, j] = nearest_floats(words, layout.decimal, flags.thousands)
+    return frame
+
+
 def _parse(file: TextIO, layout: Layout, flags: argparse.Namespace) -> pd.DataFrame:
     """A frame with a row for each record, indexed by the line on which that starts."""
-    file.seek(0)
     first_line = layout.skipped_lines + 1
     try:
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            frame = pd.read_csv(
-                # Given a path, recent versions of pandas read on all cores.
-                file if isinstance(file, io.StringIO) else Path(file.name).resolve(),
-                encoding=flags.encoding,
-                compression=None,
-                sep=r"\s+" if layout.separator == " " else layout.separator,
-                skiprows=layout.skipped_records,
-                header=None,
-                names=range(layout.most_fields),
-                decimal=layout.decimal,
-                thousands=flags.thousands,
-                na_values=MISSING,
-                keep_default_na=False,
-                skipinitialspace=layout.is_padded,
-                skip_blank_lines=False,
-            )
+        frame = _read_cells(file, layout, flags)
     except pd.errors.ParserError as error:
         shift = layout.skipped_lines - layout.skipped_records
         if found := re.search(r"in line (\d+), saw", str(error)):

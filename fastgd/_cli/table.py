@@ -1,8 +1,10 @@
 """A table from a file: finding its columns, and turning them into numbers."""
 
 import difflib
+import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,15 @@ import pandas as pd
 from fastgd._cli.layout import MISSING, NUMBER_LIKE
 
 _JUDGED_CELLS = 10_000
+_PLAIN_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+
+
+def nearest_floats(words: Iterable[str], decimal: str, thousands: str | None) -> np.ndarray:
+    """NaN for a word that is not a plain number. Python rounds rightly where pandas may not."""
+    marks = {decimal: ".", ".": decimal}  # swapped, so that a point is no longer accepted
+    table = str.maketrans({**marks, thousands: ""} if thousands else marks)
+    plain = (word.strip().translate(table) for word in words)
+    return np.array([float(word) if _PLAIN_NUMBER.fullmatch(word) else np.nan for word in plain])
 
 
 def _key(name: str) -> str:
@@ -124,12 +135,8 @@ class Table:
         words = cells[is_text].astype(str).str.strip()
         missing = cells.isna().to_numpy().copy()
         missing[is_text] = words.isin(MISSING)
-        if self._thousands:
-            words = words.str.replace(self._thousands, "", regex=False)
-        if self._decimal == ",":  # swapped, so that a point is no longer accepted
-            words = words.str.translate(str.maketrans(",.", ".,"))
         values = np.empty(len(cells))
-        values[is_text] = pd.to_numeric(words, errors="coerce")
+        values[is_text] = nearest_floats(words.tolist(), self._decimal, self._thousands)
         values[~is_text] = pd.to_numeric(cells[~is_text], errors="coerce")
         return values, ~np.isfinite(values) & ~missing
 
