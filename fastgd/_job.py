@@ -13,8 +13,9 @@ from fastgd._engines.run import Checkpoint, Run, first_checkpoint
 from fastgd._engines.spectrum import automatic_rate
 from fastgd._engines.validation import Validation
 from fastgd._inputs import Data, as_data
-from fastgd._inputs.convert import as_array, names_of, select_by_name
+from fastgd._inputs.convert import as_array
 from fastgd._inputs.local import refuse_missing
+from fastgd._inputs.names import names_of, select_by_name
 from fastgd._inputs.prediction import matching_data
 from fastgd._kernels.step import FAR, MOVED, THRESHOLD
 from fastgd._options import Settings

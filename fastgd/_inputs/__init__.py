@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from fastgd._inputs.convert import Labels, names_of
+from fastgd._inputs.convert import Labels
 from fastgd._inputs.data import Data
 from fastgd._inputs.in_memory import is_dask, local_data
+from fastgd._inputs.names import check_same_index, names_of
+from fastgd._inputs.queries import collected
 
 __all__ = ["Data", "as_data"]
 
@@ -17,9 +19,11 @@ def as_data(
     arguments: tuple[str, str] = ("X", "y"),
 ) -> Data:
     """Check shapes and types without reading the data. `y=None` stands for zeros."""
+    X, y, sample_weight = collected(X, y, sample_weight)
     labels = Labels(*arguments, names_of(X))
     if is_dask(X) or is_dask(y) or is_dask(sample_weight):
         from fastgd._inputs.chunked import Chunked
 
+        check_same_index((labels.X, X), (labels.y, y), ("sample_weight", sample_weight))
         return Chunked(X, y, sample_weight, labels, n_threads)
     return local_data(X, y, sample_weight, labels, n_threads)

@@ -9,11 +9,14 @@ import numpy as np
 
 from fastgd._inputs.convert import CellError, Labels
 from fastgd._inputs.data import Data, Merge, Piece, Sweeper, T, merge_extended
-from fastgd._inputs.in_memory import check_length, local_data, refuse_empty
+from fastgd._inputs.in_memory import local_data, refuse_empty
 from fastgd._inputs.local import Local
-from fastgd._inputs.partitions import aligned_chunks, dask
+from fastgd._inputs.pairing import Pairing, PairingError, find_mismatch
+from fastgd._inputs.partitions import dask, declared_precision, width_of
+from fastgd._inputs.precision import Precision, coarser
 from fastgd._inputs.reduction import reduce
 from fastgd._inputs.summary import (
+    EPS,
     Reduction,
     Summary,
     merge_reductions,
@@ -34,6 +37,7 @@ class _Surveyed(NamedTuple):
     summary: Summary | None = None
     reduction: Reduction | None = None
     fingerprints: tuple[int, ...] = ()
+    precision: Precision = EPS
     fault: CellError | None = None
 
 
@@ -45,8 +49,9 @@ def _survey_chunk(chunk: Local, with_reduction: bool) -> _Surveyed:
     chunk.adopt(summary)
     reduction = reduce(chunk) if with_reduction and summary.weight else None
     brief = summary._replace(covariance=None)
+    fingerprints = (summary.fingerprint,)
     return _Surveyed(
-        chunk.n, chunk.cells, chunk.is_sparse, brief, reduction, (summary.fingerprint,)
+        chunk.n, chunk.cells, chunk.is_sparse, brief, reduction, fingerprints, chunk.precision
     )
 
 
@@ -60,6 +65,7 @@ def _merge_surveys(a: _Surveyed, b: _Surveyed) -> _Surveyed:
         _merge_present(merge_summaries, a.summary, b.summary),
         _merge_present(merge_reductions, a.reduction, b.reduction),
         a.fingerprints + b.fingerprints,
+        coarser(a.precision, b.precision),
     )
 
 
@@ -68,9 +74,18 @@ def _merge_present(merge: Merge, *parts: T | None) -> T | None:
     return functools.reduce(merge, present) if present else None
 
 
-def _on_chunk(function: Callable[[Local], T], labels: Labels, X: Any, y: Any, w: Any) -> T | None:
+def _merge_chunks(merge: Merge, *parts: T | PairingError | None) -> T | PairingError | None:
+    mismatches = [part for part in parts if isinstance(part, PairingError)]
+    return mismatches[0] if mismatches else _merge_present(merge, *parts)
+
+
+def _on_chunk(
+    function: Callable[[Local], T], labels: Labels, X: Any, y: Any, w: Any
+) -> T | PairingError | None:
+    # It travels as a value: the client may mend it, and a failed task is logged as a fault.
+    if mismatch := find_mismatch(X, y, w, labels):
+        return mismatch
     if X.shape[0] == 0:
-        check_length(0, 0 if y is None else len(y), labels.y, labels)
         return None
     # The scheduler already keeps every core busy, so tasks run serial kernels.
     return function(local_data(X, y, w, labels, n_threads=1))
@@ -106,27 +121,37 @@ class Chunked(Data):
     is_distributed = True
 
     def __init__(self, X: Any, y: Any, sample_weight: Any, labels: Labels, n_threads: int | None):
-        self._chunks, n, self.d = aligned_chunks(X, y, sample_weight, labels)
+        self._pairing = Pairing(X, y, sample_weight, labels)
+        n, self.d = self._pairing.rows, width_of(X)
+        self.precision = declared_precision(X)
         self.labels, self.n_threads, self.is_weighted = labels, n_threads, sample_weight is not None
-        self.n = 10**5 * len(self._chunks) if n is None else n
+        self.n = 10**5 * len(self._pairing.chunks) if n is None else n
         refuse_empty((self.n, self.d), labels)
         self.cells = self.n * self.d
 
     @property
     def pass_seconds(self) -> float:
-        return super().pass_seconds + _TASK_SECONDS * (len(self._chunks) + 5)
+        return super().pass_seconds + _TASK_SECONDS * (len(self._pairing.chunks) + 5)
 
     def over_chunks(self, function: Callable[[Local], T], merge: Merge) -> T:
         """Merge as a tree whose shape is fixed, so that no lost worker changes a bit."""
-        task = dask.delayed(functools.partial(_on_chunk, function, self.labels), pure=False)
-        join = dask.delayed(functools.partial(_merge_present, merge), pure=False)
-        level: Sequence[Any] = [task(*chunk) for chunk in self._chunks]
-        while len(level) > 1:
-            level = [join(*level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
-        merged = level[0].compute()
+        merged = self._compute(function, merge)
+        if isinstance(merged, PairingError) and not self._pairing.is_counted:
+            self._pairing.recut()
+            merged = self._compute(function, merge)
+        if isinstance(merged, PairingError):
+            raise merged
         if merged is None:
             refuse_empty((0, self.d), self.labels)
         return merged
+
+    def _compute(self, function: Callable[[Local], T], merge: Merge) -> Any:
+        task = dask.delayed(functools.partial(_on_chunk, function, self.labels), pure=False)
+        join = dask.delayed(functools.partial(_merge_chunks, merge), pure=False)
+        level: Sequence[Any] = [task(*chunk) for chunk in self._pairing.chunks]
+        while len(level) > 1:
+            level = [join(*level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
+        return level[0].compute()
 
     def survey(self, with_covariance: bool) -> Summary:
         task = functools.partial(_survey_chunk, with_reduction=with_covariance)
@@ -135,6 +160,7 @@ class Chunked(Data):
             raise found.fault
         assert found.summary is not None
         self.n, self.cells, self.is_sparse = found.n, found.cells, found.is_sparse
+        self.precision = found.precision  # chunks need not have the type that was declared
         summary, covariance = found.summary, None
         variance = without_rounding_noise(summary.variance, summary.mean)
         if found.reduction is not None:

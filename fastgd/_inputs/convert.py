@@ -1,20 +1,19 @@
-"""Arrays, lists and data frames to numbers, with errors that name the place."""
+"""Arrays, lists and single columns to numbers, with errors that name the place."""
 
 import decimal
 import numbers
 import sys
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 Names = tuple[str, ...]
 
-_SHORT_COLUMN = 4096  # copying a shorter column is quicker than asking a frame for a view of it
 _ADVICE = {
     "text": "convert it to numbers, encode it (pandas.get_dummies) or leave it out",
     "dates or times": "convert them to numbers, such as days since a start",
     "complex numbers": "use the real and imaginary parts as separate columns",
+    "nested values": "give each number a column of its own",
 }
 
 
@@ -59,77 +58,26 @@ class CellError(ValueError):
 def instance_of(value: Any, module: str, *classes: str) -> bool:
     """`isinstance` without the import: nobody can hold an object of a library not yet loaded."""
     library = sys.modules.get(module)
+    if library is None:
+        return False
     return any(isinstance(value, getattr(library, name, ())) for name in classes)
 
 
+def is_arrow_column(value: Any) -> bool:
+    return instance_of(value, "pyarrow", "Array", "ChunkedArray")
+
+
+def is_arrow_table(value: Any) -> bool:
+    return instance_of(value, "pyarrow", "Table", "RecordBatch")
+
+
 def is_frame(value: Any) -> bool:
-    return instance_of(value, "pandas", "DataFrame") or instance_of(value, "polars", "DataFrame")
-
-
-def is_series(value: Any) -> bool:
-    return instance_of(value, "pandas", "Series") or instance_of(value, "polars", "Series")
-
-
-def names_of(X: Any) -> Names | None:
-    """The column names of a frame, or the name of a series."""
-    if isinstance(X, np.ndarray):
-        return None
-    if hasattr(X, "columns"):
-        return tuple(map(str, X.columns))
-    if is_series(X) or instance_of(X, "dask.dataframe", "Series"):
-        return None if X.name in (None, "") else (str(X.name),)
-    return None
-
-
-def select_by_name(X: Any, wanted: Names | None, argument: str) -> Any:
-    """The columns of a frame that were fitted, in their order. Arrays go by position."""
-    found = names_of(X)
-    if wanted is None or found is None or found == wanted:
-        return X
-    if missing := [name for name in wanted if name not in found]:
-        raise ValueError(f"{argument} lacks the fitted column {', '.join(map(repr, missing))}")
-    labels = dict(zip(found, getattr(X, "columns", found), strict=True))
-    if sum(name in wanted for name in found) != len(wanted) or len(set(wanted)) < len(wanted):
-        raise ValueError(f"{argument} has repeated column names, so they cannot be matched")
-    return X[[labels[name] for name in wanted]]
-
-
-def check_same_index(*arguments: tuple[str, Any]) -> None:
-    """Rows are paired by position, which would be wrong if the indexes disagreed."""
-    indexed = [
-        (name, value.index)
-        for name, value in arguments
-        if value is not None
-        and not isinstance(value, np.ndarray)
-        and instance_of(value, "pandas", "DataFrame", "Series")
-    ]
-    for name, index in indexed[1:]:
-        if not index.equals(indexed[0][1]):
-            raise ValueError(
-                f"{indexed[0][0]} and {name} have different indexes. Align them with .reindex(), "
-                "or pass .to_numpy() to pair the rows by position"
-            )
-
-
-def as_table(X: Any, argument: str) -> np.ndarray | ColumnList:
-    """Numbers in two dimensions, without a copy where that is possible."""
-    if not isinstance(X, np.ndarray) and is_frame(X):
-        return _from_frame(X, argument)
-    cells = as_array(X, argument)
-    if cells.ndim not in (1, 2):
-        raise ValueError(f"{argument} must have 1 or 2 dimensions, but its shape is {cells.shape}")
-    return cells[:, None] if cells.ndim == 1 else cells
-
-
-def as_vector(values: Any, argument: str) -> np.ndarray:
-    """Numbers of shape (n,) or (n, 1), as (n,)."""
-    cells = as_table(values, argument)
-    if cells.shape[1] != 1:
-        raise ValueError(
-            f"{argument} must be a single column, but its shape is {cells.shape}. "
-            "For several targets, fit each one separately"
-        )
-    return cells.columns[0] if isinstance(cells, ColumnList) else cells[:, 0]
+    """Whether this is a table of named columns, in memory."""
+    return (
+        instance_of(value, "pandas", "DataFrame")
+        or instance_of(value, "polars", "DataFrame")
+        or is_arrow_table(value)
+    )
 
 
 def as_array(values: Any, argument: str, place: str = "") -> np.ndarray:
@@ -144,18 +92,25 @@ def as_array(values: Any, argument: str, place: str = "") -> np.ndarray:
     what = {"c": "complex numbers", "M": "dates or times", "m": "dates or times"}.get(kind)
     if what is None:
         raise TypeError(f"{argument} must hold numbers, not {values.dtype}{place}")
-    raise TypeError(f"{argument} holds {what}{place}: {_ADVICE[what]}")
+    raise _not_numbers(what, argument, place)
+
+
+def _not_numbers(what: str, argument: str, place: str) -> TypeError:
+    advice = _ADVICE["text" if what == "categories" else what]
+    return TypeError(f"{argument} holds {what}{place}: {advice}")
 
 
 def _unwrap(values: Any, argument: str, place: str) -> np.ndarray:
     if instance_of(values, "pandas", "Series"):
         if values.dtype.name == "category":
-            raise TypeError(f"{argument} holds categories{place}: {_ADVICE['text']}")
+            raise _not_numbers("categories", argument, place)
         if not isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiub":
             return np.asarray(values.to_numpy(dtype=float, na_value=np.nan))
         return np.asarray(values.to_numpy())
     if instance_of(values, "polars", "Series"):
-        return np.asarray(values.to_numpy())
+        return _from_polars(values, argument, place)
+    if is_arrow_column(values):
+        return _from_arrow(values, argument, place)
     if isinstance(values, list | tuple) and values and _is_masked(values[0]):
         values = np.ma.array(values)
     if _is_masked(values) and values.mask.any():  # np.asarray would drop the mask
@@ -168,6 +123,24 @@ def _unwrap(values: Any, argument: str, place: str) -> np.ndarray:
         raise ValueError(f"{argument} must be a table with rows of equal length") from error
     # A list with one string in it would become all strings, and hide which one it was.
     return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
+
+
+def _from_polars(series: Any, argument: str, place: str) -> np.ndarray:
+    dtype = series.dtype
+    is_matrix = instance_of(dtype, "polars", "Array") and not place  # on its own, it is a table
+    if dtype.is_nested() and not is_matrix:
+        raise _not_numbers("nested values", argument, place)
+    if dtype.is_decimal() or instance_of(dtype, "polars", "Int128", "UInt128"):
+        series = series.cast(float)  # NumPy has no such types
+    return np.asarray(series.to_numpy())
+
+
+def _from_arrow(column: Any, argument: str, place: str) -> np.ndarray:
+    if column.type.num_fields:
+        raise _not_numbers("nested values", argument, place)
+    if instance_of(column.type, "pyarrow", "DictionaryType"):
+        raise _not_numbers("categories", argument, place)
+    return np.asarray(column)
 
 
 def _is_masked(values: Any) -> bool:
@@ -206,25 +179,3 @@ def _describe(value: Any) -> str:
         return "complex numbers"
     is_time = hasattr(value, "isoformat") or hasattr(value, "total_seconds")
     return "dates or times" if is_time else f"{type(value).__name__} objects"
-
-
-def _from_frame(frame: Any, argument: str) -> np.ndarray | ColumnList:
-    if 0 in frame.shape:
-        return np.empty(frame.shape)
-    series: Sequence[Any]
-    if instance_of(frame, "pandas", "DataFrame"):
-        types = set(frame.dtypes.tolist())
-        plain = all(isinstance(each, np.dtype) and each.kind in "fiub" for each in types)
-        if plain and len(types) == 1 and (len(frame) < _SHORT_COLUMN or _is_one_block(frame)):
-            return np.asarray(frame.to_numpy())
-        if plain and len(frame) < _SHORT_COLUMN:
-            return np.asarray(frame.to_numpy(dtype=float))
-        series = [column for _, column in frame.items()]
-    else:
-        series = frame.get_columns()
-    return ColumnList([as_array(each, argument, f" in column {each.name!r}") for each in series])
-
-
-def _is_one_block(frame: Any) -> bool:
-    first, last = frame.iloc[:, 0].to_numpy(), frame.iloc[:, -1].to_numpy()
-    return first.base is not None and first.base is last.base

@@ -4,14 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from fastgd._inputs.convert import Labels, as_table, as_vector, check_same_index, instance_of
+from fastgd._inputs.convert import Labels, instance_of
 from fastgd._inputs.dense import Dense
 from fastgd._inputs.local import Local
+from fastgd._inputs.names import check_same_index
+from fastgd._inputs.precision import precision_of_type
 from fastgd._inputs.sparse import Sparse, as_csr
+from fastgd._inputs.tables import Numbers, as_table, as_vector
 
 
 def is_dask(value: Any) -> bool:
-    return hasattr(type(value), "__dask_graph__")
+    if not hasattr(type(value), "__dask_graph__"):
+        return False
+    # xarray's objects have the method even when their numbers are in memory.
+    return not instance_of(value, "xarray", "DataArray", "Variable") or value.chunks is not None
 
 
 def is_sparse(value: Any) -> bool:
@@ -20,9 +26,11 @@ def is_sparse(value: Any) -> bool:
     )
 
 
-def as_matrix(X: Any, argument: str) -> Any:
+def as_matrix(X: Any, argument: str) -> Numbers:
     """A checked table, dense or sparse."""
-    return as_csr(X, argument) if is_sparse(X) else as_table(X, argument)
+    if is_sparse(X):
+        return Numbers(as_csr(X, argument), precision_of_type(X.dtype))
+    return as_table(X, argument, keep_sparse=True)
 
 
 def refuse_empty(shape: tuple[int, int], labels: Labels) -> None:
@@ -37,7 +45,7 @@ def check_length(rows: int, length: int, argument: str, labels: Labels) -> None:
 
 def local_data(X: Any, y: Any, sample_weight: Any, labels: Labels, n_threads: int | None) -> Local:
     """`y=None` stands for zeros."""
-    table = as_matrix(X, labels.X)
+    table, precision = as_matrix(X, labels.X)
     refuse_empty(table.shape, labels)
     rows = table.shape[0]
     target = np.zeros(rows) if y is None else as_vector(y, labels.y)
@@ -46,4 +54,6 @@ def local_data(X: Any, y: Any, sample_weight: Any, labels: Labels, n_threads: in
     if weight is not None:
         check_length(rows, len(weight), "sample_weight", labels)
     check_same_index((labels.X, X), (labels.y, y), ("sample_weight", sample_weight))
-    return (Sparse if is_sparse(table) else Dense)(table, target, weight, labels, n_threads)
+    data = (Sparse if is_sparse(table) else Dense)(table, target, weight, labels, n_threads)
+    data.precision = precision
+    return data

@@ -1,98 +1,100 @@
-"""Cutting Dask collections, and the arrays given with them, into matching chunks of rows."""
+"""Dask collections as lists of delayed parts, each of whole rows."""
 
-import itertools
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fastgd._extras import require
-from fastgd._inputs.convert import Labels, as_vector, instance_of
-from fastgd._inputs.in_memory import check_length, is_dask
+from fastgd._inputs.convert import instance_of
+from fastgd._inputs.precision import Precision, precision_of_columns, precision_of_type
 
 dask = require("dask", "dask")
 
 Sizes = tuple[int, ...]
 
 
-def _is_array(collection: Any) -> bool:
-    return instance_of(collection, "dask.array", "Array")
+def is_dask_array(value: Any) -> bool:
+    return instance_of(value, "dask.array", "Array")
 
 
-def _whole_rows(collection: Any, argument: str) -> Any:
-    if not _is_array(collection):
+def is_dask_frame(value: Any) -> bool:
+    return instance_of(value, "dask.dataframe", "DataFrame", "Series")
+
+
+def whole_rows(collection: Any, argument: str) -> Any:
+    """A Dask frame, or a Dask array that is cut only between rows."""
+    if is_dask_frame(collection):
         return collection
+    if instance_of(collection, "xarray", "DataArray", "Variable"):
+        collection = collection.data
+    if not is_dask_array(collection):
+        raise TypeError(f"{argument} must be an array or a frame, not {type(collection).__name__}")
     if collection.ndim not in (1, 2):
         raise ValueError(f"{argument} must have 1 or 2 dimensions, not {collection.ndim}")
     return collection.rechunk({1: -1}) if collection.numblocks[1:] > (1,) else collection
 
 
-def _known_sizes(collection: Any) -> Sizes | None:
-    known = _is_array(collection) and not math.isnan(collection.shape[0])
-    return collection.chunks[0] if known else None
-
-
-def _parts(collection: Any) -> list[Any]:
-    # Unoptimised, X and y keep the tasks that they share, such as reading a file.
-    parts = collection.to_delayed(optimize_graph=False)
-    return list(parts.ravel()) if _is_array(collection) else list(parts)
-
-
-def _sizes(collection: Any) -> Sizes:
-    count = dask.delayed(lambda part: part.shape[0])
-    return _known_sizes(collection) or dask.compute(*map(count, _parts(collection)))
-
-
-def _in_sizes(values: Any, sizes: Sizes) -> list[Any]:
-    if not is_dask(values):
-        edges = np.cumsum((0, *sizes))
-        rows = getattr(values, "iloc", values)
-        return [rows[top:end] for top, end in itertools.pairwise(edges)]
-    if not _is_array(values):
-        values = values.to_dask_array(lengths=True)
-    elif _known_sizes(values) is None:
-        values = values.copy().compute_chunk_sizes()
-    return _parts(values.rechunk({0: sizes}))
-
-
-def aligned_chunks(
-    X: Any, y: Any, sample_weight: Any, labels: Labels
-) -> tuple[list[tuple[Any, ...]], int | None, int]:
-    """An `(X, y, sample_weight)` for each chunk, the number of rows if known, and of columns."""
-    if not is_dask(X):
-        raise TypeError(f"{labels.X} must be a Dask collection if {labels.y} or sample_weight is")
-    X = _whole_rows(X, labels.X)
-    sizes, columns = _known_sizes(X), [_parts(X)]
-    for values, argument in (y, labels.y), (sample_weight, "sample_weight"):
-        if values is None:
-            columns.append([None] * len(columns[0]))
-            continue
-        if is_dask(values):
-            values = _whole_rows(values, argument)
-        elif not hasattr(values, "iloc"):  # pandas keeps its index, for the tasks to check
-            values = as_vector(values, argument)
-        # Unknown chunks that are as many as X's are taken to match; each task checks its own.
-        if is_dask(values) and len(_parts(values)) == len(columns[0]):
-            own_sizes = _known_sizes(values)
-            if None in (sizes, own_sizes) or sizes == own_sizes:
-                columns.append(_parts(values))
-                continue
-        sizes = sizes or _sizes(X)
-        length = sum(_sizes(values)) if is_dask(values) else len(values)
-        check_length(sum(sizes), length, argument, labels)
-        columns.append(_in_sizes(values, sizes))
-    return list(zip(*columns, strict=True)), None if sizes is None else sum(sizes), width_of(X)
+def known_sizes(collection: Any) -> Sizes | None:
+    is_known = is_dask_array(collection) and not math.isnan(collection.shape[0])
+    return collection.chunks[0] if is_known else None
 
 
 def width_of(X: Any) -> int:
-    return 1 if X.ndim == 1 else int(X.shape[1] if _is_array(X) else len(X.columns))
+    X = whole_rows(X, "X")
+    return 1 if X.ndim == 1 else int(X.shape[1] if is_dask_array(X) else len(X.columns))
+
+
+def declared_precision(X: Any) -> Precision:
+    if is_dask_frame(X) and X.ndim == 2:
+        return precision_of_columns(X.dtypes)
+    return precision_of_type(X.dtype)
+
+
+def parts_of(collection: Any) -> list[Any]:
+    # Optimised one by one, X and y would each get their own copy of the tasks that they share.
+    parts = collection.to_delayed(optimize_graph=False)
+    return list(parts.ravel()) if is_dask_array(collection) else list(parts)
+
+
+def simplified_together(frames: list[Any]) -> list[Any]:
+    """The same Dask frames, reading only the columns that one of them needs.
+
+    This is the first stage of Dask's optimiser alone: the later ones move rows between partitions.
+    """
+    import dask.dataframe as dd
+
+    # This step never runs. It only makes one query of them all.
+    query = dd.map_partitions(_never_run, *frames, meta=(None, float)).expr
+    simpler = query.simplify()
+    if _costly_steps(simpler) - _costly_steps(query):
+        return frames  # a step that they shared would now run twice
+    return [dd.dask_expr.new_collection(branch) for branch in simpler.dependencies()]
+
+
+def _never_run(*partitions: Any) -> None:
+    raise NotImplementedError
+
+
+def _costly_steps(query: Any) -> Counter[type]:
+    """How often a query reads, moves rows between partitions or calls the user's functions."""
+    from dask.dataframe.dask_expr._expr import Blockwise, MapPartitions
+
+    return Counter(
+        type(step)
+        for step in query.walk()
+        if not step.dependencies()
+        or not isinstance(step, Blockwise)
+        or isinstance(step, MapPartitions)
+    )
 
 
 def map_rows(X: Any, function: Callable[[Any], np.ndarray]) -> Any:
     """A lazy Dask array of one number for each row."""
-    X = _whole_rows(X, "X")
-    if _is_array(X):
+    X = whole_rows(X, "X")
+    if is_dask_array(X):
         dropped = [1] if X.ndim == 2 else []
         return X.map_blocks(function, drop_axis=dropped, meta=np.empty(0))
     return X.map_partitions(function, meta=np.empty(0))

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastgd._inputs import Data, as_data
-from fastgd._inputs.convert import ColumnList, Labels, Names, select_by_name
+from fastgd._inputs.convert import ColumnList, Labels, Names
 from fastgd._inputs.in_memory import as_matrix, is_dask
 from fastgd._inputs.local import refuse_missing
+from fastgd._inputs.names import is_row, row_as_frame, select_by_name
+from fastgd._inputs.queries import collected
 
 _PIECE = 2**16  # cells converted to float64 at a time
 
@@ -21,13 +23,15 @@ def check_width(width: int, fitted: int, argument: str) -> None:
 
 def predict(X: Any, coef: np.ndarray, intercept: float, names: Names | None) -> Any:
     """`X @ coef + intercept`: an array, or for Dask a lazy one."""
-    X = select_by_name(X, names, "X")
+    if names is not None and is_row(X, names):
+        X = row_as_frame(X, names)
+    (X,) = collected(select_by_name(X, names, "X"))
     if is_dask(X):
         from fastgd._inputs.partitions import map_rows, width_of
 
         check_width(width_of(X), len(coef), "X")
         return map_rows(X, functools.partial(predict, coef=coef, intercept=intercept, names=names))
-    table = as_matrix(X, "X")
+    table = as_matrix(X, "X").cells
     check_width(table.shape[1], len(coef), "X")
     with np.errstate(invalid="ignore", over="ignore"):
         fitted = _product(table, coef)
