@@ -1,15 +1,19 @@
 """The scikit-learn estimator (the extra `sklearn`)."""
 
+import numbers
 from typing import Any, Self
 
 import numpy as np
 
 from fastgd._extras import require
 from fastgd._fit import fit
-from fastgd._inputs.convert import as_array, instance_of
-from fastgd._inputs.in_memory import as_matrix, is_sparse
-from fastgd._inputs.prediction import predict
-from fastgd._options import Schedule, Settings
+from fastgd._inputs.convert import as_array, instance_of, is_arrow_column
+from fastgd._inputs.in_memory import as_matrix, is_dask, is_sparse
+from fastgd._inputs.names import column_labels, names_of
+from fastgd._inputs.prediction import mean_squared_error, predict
+from fastgd._inputs.queries import is_query
+from fastgd._options import Schedule, Settings, positive
+from fastgd._result import r_squared
 
 require("sklearn", "sklearn")
 
@@ -21,6 +25,28 @@ from sklearn.utils.validation import (  # noqa: E402
 )
 
 __all__ = ["GDRegressor"]
+
+
+def _is_lazy(value: Any) -> bool:
+    return is_dask(value) or is_query(value)
+
+
+def _stand_in(X: Any) -> Any:
+    """No rows, but the columns of X in a form whose names every scikit-learn reads."""
+    labels = column_labels(X)
+    if labels is None:
+        return np.empty((0, *X.shape[1:]))
+    import pandas as pd
+
+    return pd.DataFrame(np.empty((0, len(labels))), columns=labels)
+
+
+def _row_weights(sample_weight: Any) -> Any:
+    """One weight for all rows is no weighting, since the loss is a weighted mean."""
+    if isinstance(sample_weight, numbers.Real):
+        positive("sample_weight", sample_weight)
+        return None
+    return sample_weight
 
 
 class GDRegressor(RegressorMixin, BaseEstimator):
@@ -84,21 +110,43 @@ class GDRegressor(RegressorMixin, BaseEstimator):
 
     def _validate(self, X: Any, reset: bool) -> Any:
         """scikit-learn's checks, less its pass for NaN, which fastgd makes anyway."""
+        if instance_of(X, "pandas", "DataFrame") or (is_sparse(X) and X.ndim == 2):
+            checked = X
+        elif _is_lazy(X) or column_labels(X) is not None:
+            checked = _stand_in(X)
+        else:
+            return self._validate_array(X, reset)
+        if checked.ndim != 2:
+            raise ValueError(f"X must have 2 dimensions, not {checked.ndim}")
+        # fastgd reads X itself, which keeps its names and types and makes no copy.
+        validate_data(self, checked, reset=reset, skip_check_array=True)
+        return X
+
+    def _validate_array(self, X: Any, reset: bool) -> Any:
         if is_sparse(X):
-            X = as_matrix(X, "X")  # before SciPy can trip over a malformed one
+            X = as_matrix(X, "X").cells  # a 1-D one is a column
         elif instance_of(X, "numpy.ma", "MaskedArray"):
             X = as_array(X, "X")  # scikit-learn would drop the mask
-        is_frame = instance_of(X, "pandas", "DataFrame")  # fastgd reads it without a copy
-        options = {} if is_frame else {"accept_sparse": True, "ensure_all_finite": False}
-        return validate_data(self, X, reset=reset, skip_check_array=is_frame, **options)
+        array = validate_data(self, X, reset=reset, accept_sparse=True, ensure_all_finite=False)
+        # An array has one type for all its columns, and xarray's would lose its index.
+        says_more = isinstance(X, list | tuple) or instance_of(X, "xarray", "DataArray")
+        return X if says_more else array
+
+    def _names_to_match(self, X: Any) -> tuple[str, ...] | None:
+        """scikit-learn checks only names that are text; numbered columns can be reordered too."""
+        fitted, found = self.result_.feature_names, names_of(X)
+        return fitted if fitted and found and set(fitted) == set(found) else None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None) -> Self:
         """Fit the model. `validation` is a pair `(X_val, y_val)`, as in `fastgd.fit`."""
         if y is None:
             raise ValueError("GDRegressor requires y to be passed, but the target y is None")
         X = self._validate(X, reset=True)
-        if np.asarray(y).ndim == 2 or np.asarray(y).dtype.kind == "c":
-            column_or_1d(y, warn=True)
+        if not (_is_lazy(y) or is_arrow_column(y) or instance_of(y, "polars", "Series")):
+            target = np.asarray(y)
+            if target.ndim == 2 or target.dtype.kind == "c":
+                column_or_1d(target, warn=True)
+        sample_weight = _row_weights(sample_weight)
         options = {
             name: getattr(self, name) for name in Settings._fields
         }  # quicker than get_params
@@ -109,7 +157,19 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         self.n_iter_ = self.result_.n_iter
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
-        """`X @ coef_ + intercept_`."""
+    def predict(self, X: Any) -> Any:
+        """`X @ coef_ + intercept_`: an array, or for Dask a lazy one."""
         check_is_fitted(self)
-        return predict(self._validate(X, reset=False), self.coef_, self.intercept_, None)
+        X = self._validate(X, reset=False)
+        return predict(X, self.coef_, self.intercept_, self._names_to_match(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² on this data."""
+        sample_weight = _row_weights(sample_weight)
+        if not (_is_lazy(X) or _is_lazy(y)):
+            return super().score(X, y, sample_weight)
+        # scikit-learn would compute the predictions and y apart, perhaps in different orders.
+        check_is_fitted(self)
+        X = self._validate(X, reset=False)
+        model = self.coef_, self.intercept_, self._names_to_match(X)
+        return r_squared(*mean_squared_error(X, y, sample_weight, *model))
