@@ -29,7 +29,7 @@ def resolution(summary: Summary, scale: np.ndarray) -> Resolution:
     """Of float64 columns of these lengths, once centred. Offsets add the cells' own rounding."""
     offset = np.abs(summary.mean[:-1])
     worst = EPS * (2 * offset + 32 * len(scale) ** 0.5 * scale)
-    return Resolution(worst, EPS * (offset + 2 * scale))
+    return Resolution(worst, EPS * (offset / 2 + 8 * scale))
 
 
 def hessian_product(data: Data, centre: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -106,8 +106,8 @@ def completed(data: Data, factor: Factor, centre: np.ndarray, ridge: float) -> F
         null[trusted] -= correction / scale
 
     task = functools.partial(_triangle_of_remainders, null, centre)
-    rows = data.fold(task, _merge_triangles, piece_rows) / summary.weight**0.5
-    rows = rows[int(centre.any()) :, 1:]
+    rows = data.fold(task, lambda a, b: triangle(np.vstack([a, b])), piece_rows)
+    rows = scipy.linalg.qr(rows, mode="r")[0][int(centre.any()) :, 1:] / summary.weight**0.5
     if ridge:
         rows = np.vstack([rows, ridge**0.5 * null])
     errors = [column_norms(each[:, None] * null) for each in resolution(summary, factor.scale)]
@@ -142,8 +142,4 @@ def _triangle_of_remainders(null: np.ndarray, centre: np.ndarray, piece: Piece) 
     cells, centre = _centred(piece, centre)
     rows = np.column_stack([np.ones(len(piece.y)), cells @ null - centre @ null])
     rows *= np.sqrt(piece.weight)[:, None]
-    return np.linalg.qr(rows, mode="r") if len(rows) <= rows.shape[1] else triangle(rows)
-
-
-def _merge_triangles(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.linalg.qr(np.vstack([a, b]), mode="r")
+    return triangle(rows)

@@ -79,6 +79,13 @@ class Factor:
         rest = self.upper[:, self.rank :]
         return scipy.linalg.solve_triangular(self.square, rest) if self.rank else rest
 
+    def within_rank(self, gradient: np.ndarray) -> np.ndarray:
+        """With the entries of the dependent columns worked out from those of the others."""
+        dependent, consistent = self.order[self.rank :], gradient.copy()
+        scaled = gradient[self.independent] / self._independent_scale
+        consistent[dependent] = scaled @ self.dependence * self.scale[dependent]
+        return consistent
+
     def null_vectors(self) -> np.ndarray:
         """For each dependent column, a column of coefficients whose fitted values are zero."""
         count = len(self.order) - self.rank

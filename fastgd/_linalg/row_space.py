@@ -87,7 +87,9 @@ def _without_dependent_rows(
     null = factor.null_vectors().T * factor.scale[dropped, None]
     # The products gave the dependences only roughly: the rows themselves correct them.
     blocks = _column_blocks(rows)
-    overlap = sum((null @ rows[:, block]) @ rows[:, block].T for block in blocks)
+    overlap = np.zeros(null.shape)
+    for block in blocks:
+        overlap += (null @ rows[:, block]) @ rows[:, block].T
     null -= np.array([factor.solve(each) for each in overlap])
     allowed = np.linalg.norm(null) * errors
     if any((column_norms(null @ rows[:, block]) > allowed[block]).any() for block in blocks):

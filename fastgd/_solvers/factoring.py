@@ -55,6 +55,8 @@ def invert(data: Data, centre: np.ndarray, fit_intercept: bool, ridge: float) ->
     if data.d <= _MOST_WIDE_COLUMNS:
         return factor_columns(data, centre, fit_intercept, ridge)
     rows = rows_of(data, fit_intercept)
+    if ridge and len(rows):
+        return row_space.by_orthogonal_basis(rows, ridge)
     errors = resolution(data.summary(), column_norms(rows)).worst
     return _at_precision(data, centre, fit_intercept, pivoted_qr(rows, Resolution(errors, errors)))
 
@@ -73,14 +75,11 @@ def factor_columns(data: Data, centre: np.ndarray, fit_intercept: bool, ridge: f
 def _by_rows(data: Data, fit_intercept: bool, ridge: float) -> RowSpace | None:
     rows = rows_of(data, fit_intercept)
     if not len(rows):
-        return row_space.by_orthogonal_basis(np.zeros((1, data.d)), ridge) if ridge else None
+        return None
     transposed = Dense(rows.T, np.zeros(data.d), None, data.labels, data.n_threads)
     products = transposed.products(np.zeros(len(rows)))
     errors = resolution(data.summary(), column_norms(rows)).worst
-    space = row_space.by_products(rows, products, ridge, errors)
-    if space is None and ridge:
-        return row_space.by_orthogonal_basis(rows_of(data, fit_intercept), ridge)
-    return space
+    return row_space.by_products(rows, products, ridge, errors)
 
 
 def _at_precision(data: Data, centre: np.ndarray, fit_intercept: bool, factor: Factor) -> Factor:

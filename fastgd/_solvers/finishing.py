@@ -12,6 +12,7 @@ from fastgd._solvers.point import Evaluate, Point
 from fastgd._solvers.preconditioner import Preconditioner
 from fastgd._solvers.rounding import Rounding
 
+_MOST_RISE = 1e-6  # of the cost: shorter coefficients are not worth more, even as rounding
 _MAX_REFINEMENTS = 8
 # Relative errors worth an extended pass, which takes about as long as ten ordinary ones.
 _ERROR_IF_SMALL, _ERROR = 1e-13, 1e-9
@@ -29,9 +30,9 @@ def with_minimum_norm(
     if weights is point.weights:
         return point
     shortest = evaluate(weights)
-    if rounding.is_rise(point, shortest):
+    if rounding.is_rise(point, shortest, _MOST_RISE):
         shortest = evaluate(weights - preconditioner.solve(shortest.gradient))
-    return point if rounding.is_rise(point, shortest) else shortest
+    return point if rounding.is_rise(point, shortest, _MOST_RISE) else shortest
 
 
 def _user_intercept(landscape: Landscape, weights: np.ndarray) -> float:

@@ -73,6 +73,14 @@ class Hessian:
             rows = np.vstack([rows, self._ridge**0.5 * np.eye(self.data.d)])
         return self.multiple**0.5 * rows
 
+    def within_rank(self, slopes: np.ndarray) -> np.ndarray:
+        """A gradient by the coefficients, less its rounding errors along dependent columns."""
+        if choice.factors_by_columns(self.data):
+            factor = self.exact.inverse
+            if isinstance(factor, Factor) and factor.rank < len(factor.order):
+                return factor.within_rank(slopes)
+        return slopes
+
     @property
     def is_factored(self) -> bool:
         return "exact" in vars(self)

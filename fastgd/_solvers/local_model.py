@@ -54,7 +54,7 @@ class LocalModel:
         with_products: bool = True,
     ) -> None:
         self.columns = ALL_COLUMNS if columns is None else columns
-        self.hessian = whole
+        self.hessian = self._whole = whole
         if columns is not None or reweigh is not None:
             self.hessian = _on_other_data(whole, whole.data.select(columns, reweigh), with_products)
         self._offset = None
@@ -82,7 +82,11 @@ class LocalModel:
         """The exact minimum of the model plus an L1 penalty."""
         rows, summary = self.hessian.root, self.hessian.data.summary()
         errors = resolution(summary, column_norms(rows)).usual
-        gradient, coef = self.slopes(point.gradient), point.weights[self.columns]
+        gradient = point.gradient.copy()
+        if self._whole.is_factored:  # so that every model agrees on where the optimum lies
+            gradient[:-1] = self._whole.within_rank(gradient[:-1])
+        gradient = self.hessian.within_rank(self.slopes(gradient))
+        coef = point.weights[self.columns]
         return active_set.minimise(rows, gradient, coef, l1, errors, residual, guess)
 
 

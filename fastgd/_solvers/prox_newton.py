@@ -12,7 +12,7 @@ import numpy as np
 from fastgd._engines import choice
 from fastgd._linalg.factor import Factor
 from fastgd._linalg.lasso import by_coordinates
-from fastgd._linalg.vectors import inner
+from fastgd._linalg.vectors import inner, norm
 from fastgd._solvers.lbfgs import with_pair
 from fastgd._solvers.local_model import LocalModel, huber_weights
 from fastgd._solvers.orthant import Attempt, orthant_step
@@ -24,11 +24,12 @@ _LEAST_WORKING_SET = 64
 _FREE_PASSES = 10  # a Newton step is taken if it costs no more than these and the steps so far
 _BRIEF_SECONDS = 0.03  # or than this, while the penalty is still being lowered in stages
 _STAGE_RATIO = 10.0
-_STAGE_SLACK = 1.2  # a stage is over when no gradient exceeds its penalty by more than this
+_STAGE_SLACK = 1.2  # a stage is over when no unused column's slope is this far above it
 _FIRST_REWEIGHING = 8  # the step from which Huber's curvature is taken row by row
 _LEAST_SHARE = 1e-12
 _BACKTRACKS = 30  # each to a quarter of the step
 _CLOSE_COSTS = 1e-9  # costs that differ by a smaller share may do so by rounding
+_CRAWL = 1e-6  # a Newton step that gains a smaller share of the cost should end the descent
 _HARD_BLOCK = 1e4  # a condition of the dense columns that steps by scale would be slow on
 
 
@@ -70,7 +71,7 @@ class ProxNewton(Solver):
         scale = self._hessian.inverse_spread[:-1]
         slopes = np.abs(point.gradient[:-1])
         is_real = slopes * scale > self.proof.rounding.distance(point, 0.0) ** 0.5
-        level = slopes.max(initial=l1, where=is_real) / _STAGE_SLACK
+        level = slopes.max(initial=l1, where=is_real & (point.weights[:-1] == 0)) / _STAGE_SLACK
         count = math.ceil((math.log(level) - math.log(l1)) / math.log(_STAGE_RATIO))
         return [l1 * _STAGE_RATIO**power for power in range(count - 1, 0, -1)] + [l1]
 
@@ -89,13 +90,17 @@ class ProxNewton(Solver):
 
     def _attempt(self, point: Point, l1: float, weights: np.ndarray) -> Point | None:
         """The point at `weights`, if it is lower than `point` under this penalty."""
-        trial = self.evaluate(weights)
+        trial, rounding = self.evaluate(weights), self.proof.rounding
+        step = weights - point.weights
         growth = (np.abs(weights) - np.abs(point.weights))[:-1].sum()
         change = trial.cost - point.cost + (l1 - self.settings.l1) * growth
-        if abs(change) <= _CLOSE_COSTS * point.cost:  # the gradients still tell which is lower
-            mean_gradient = (trial.gradient + point.gradient) / 2
-            change = inner(mean_gradient, weights - point.weights) + l1 * growth
-        return trial if change <= 0 else None
+        if change < -_CLOSE_COSTS * point.cost:
+            return trial
+        if change > rounding.cost_error(point):
+            return None
+        # The costs are too close to call, but the gradients still tell which is lower.
+        change = inner(trial.gradient + point.gradient, step) / 2 + l1 * growth
+        return trial if change <= rounding.gradient_error(point) * rounding.size(step) else None
 
     def _working_set(self, point: Point, l1: float) -> np.ndarray:
         """The columns in use, and as many again of those that most want to be."""
@@ -114,7 +119,8 @@ class ProxNewton(Solver):
     ) -> Point:
         delta, reweigh = self.settings.huber_delta, None
         if delta is not None and (step >= _FIRST_REWEIGHING or self._is_careful):
-            reweigh = huber_weights(self._hessian.centre, point.weights, delta, point.size)
+            size = norm(point.least_subgradient(l1) * self._hessian.inverse_spread) ** 2
+            reweigh = huber_weights(self._hessian.centre, point.weights, delta, size)
         model = LocalModel(self._hessian, columns, reweigh)
         start, matrix = point.weights[model.columns], model.hessian.matrix()
         share = self._huber_share(model, matrix) if delta and reweigh is None else 1.0
@@ -123,6 +129,8 @@ class ProxNewton(Solver):
             gradient, threshold = model.slopes(point.gradient) / share, self.aim / 100
             is_settled = by_coordinates(matrix, gradient, coef, l1 / share, threshold)
             if is_settled and (after := self._towards(attempt, point, model, coef, share)):
+                is_crawling = after.cost > (1 - _CRAWL) * point.cost and after.size > point.size / 4
+                self._is_careful = is_crawling and l1 == self.settings.l1
                 return after
         residual = self.proof.rounding.residual(point)
         coef = model.lasso(point, l1, residual, guess=coef).coef

@@ -13,9 +13,8 @@ _SPARSE_GROWTH = 4  # sparse rows are added up one entry at a time, and not cent
 _NARROW_CELL_ERROR = 2  # in machine epsilons: eight times what rounding a cell leaves on average
 # However large the weights, rounding excuses no more than these shares of a distance: of the
 # variance of y, and of twice the cost.
-_MOST_OF_TARGET, _MOST_OF_COST = 1e-4, 1e-3
+_MOST_OF_TARGET, _MOST_OF_COST = 1e-3, 1e-3
 _HARMLESS_SHARE = 1e-8  # of the cost: a distance that no further step is spent on
-_MOST_RISE = 1e-6  # of the cost, or squared of the variance of y
 
 
 class Rounding:
@@ -71,16 +70,21 @@ class Rounding:
         summary, data = self._landscape.summary, self._landscape.data
         return data.precision * np.sqrt(summary.variance + summary.mean**2)[:-1]
 
-    def is_rise(self, before: Point, after: Point) -> bool:
-        """Whether the cost rose by more than rounding, at the precision in which the data came."""
-        rise = after.cost - before.cost * (1 + 8 * self._column_error)
-        if rise <= 0:
-            return False
-        residual = self.residual(before)
+    def cost_error(self, point: Point, most: float = _MOST_OF_COST) -> float:
+        """At the precision in which the data came. The weights add at `most` such a share."""
+        residual = self.residual(point)
 
         def effect(error: float) -> float:
             return error * (residual + error)
 
-        of_cells = effect(8 * norm(self._cell_errors * before.weights[:-1]))
-        most = _MOST_RISE * (before.cost + _MOST_RISE * self.target)
-        return not rise <= min(of_cells, most) + effect(4 * EPS * abs(before.weights[-1]))
+        of_weights = effect(8 * norm(self._cell_errors * point.weights[:-1]))
+        return (
+            8 * self._column_error * point.cost
+            + min(of_weights, most * (point.cost + most * self.target))
+            + effect(4 * EPS * abs(point.weights[-1]))
+        )
+
+    def is_rise(self, before: Point, after: Point, most: float = _MOST_OF_COST) -> bool:
+        """Whether the cost rose by more than rounding."""
+        rise = after.cost - before.cost
+        return not (rise <= 0 or rise <= self.cost_error(before, most))

@@ -123,7 +123,7 @@ class SelfTuning(Run):
                 is_stuck = stagnation.steps > solver.patience(self.step)
                 is_suspect = is_stuck or (stagnation.is_suspect and point.is_measured)
                 if gauge.is_near or is_suspect:
-                    point, is_converged = self._conclude(solver, point)
+                    point, is_converged = self._conclude(solver, point, is_stuck)
             status = self._review(solver, point, is_converged, moved)
             if status == RUNNING and is_stuck and self.settings.tol:
                 if self.step < self._factor_at < np.inf:
@@ -159,28 +159,29 @@ class SelfTuning(Run):
         arguments = point, solver.preconditioner, self._rounding
         return finishing.with_minimum_norm(self._evaluate, *arguments)
 
-    def _is_proved(self, point: Point) -> bool:
+    def _is_proved(self, point: Point, is_stuck: bool) -> bool:
+        """Where no step helps any more, a gap that the cost cannot show is small enough."""
         steps = choice.seconds_of_steps(self.landscape.data, self.step + _PROOF_PASSES)
-        return self._proof.gap(point, _PROOF_SECONDS + steps) <= self._proof.threshold
+        allowed = self._proof.threshold + (self._rounding.cost_error(point) if is_stuck else 0)
+        return self._proof.gap(point, _PROOF_SECONDS + steps) <= allowed
 
-    def _conclude(self, solver: Solver, point: Point) -> tuple[Point, bool]:
+    def _conclude(self, solver: Solver, point: Point, is_stuck: bool) -> tuple[Point, bool]:
         """The point with its finishing touches, and whether it is proved to have converged."""
         if self._is_rough:
             return point, True
         if self._is_shortest and not self.settings.tol:
             return point, False
         point = self._measured(point)
-        is_proved = self._is_proved(point)
+        is_proved = self._is_proved(point, is_stuck)
         if is_proved and not self._is_shortest:
             self._is_shortest = True
             if (shortest := self._with_minimum_norm(solver, point)) is not point:
-                point, is_proved = shortest, self._is_proved(shortest)
+                point, is_proved = shortest, self._is_proved(shortest, is_stuck)
         if is_proved and self.settings.tol:
             for returned in self._ways_to_return(solver, point):
-                if returned is point or self._is_proved(returned):
+                if returned is point or self._is_proved(returned, is_stuck):
                     return returned, True
-        if not is_proved:
-            solver.note_failed_proof()
+        solver.note_failed_proof()
         return point, False
 
     def _ways_to_return(self, solver: Solver, point: Point) -> Iterator[Point]:
