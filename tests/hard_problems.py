@@ -1,5 +1,6 @@
 """Seeded data at the edge of rank, and independent solvers to hold fastgd to."""
 
+import math
 import warnings
 
 import numpy as np
@@ -61,10 +62,24 @@ def hard_problem(kind, seed, n=300):
     return X, y + 0.1 * random.standard_normal(n) + 3 * (random.random(n) < 0.03)
 
 
+def _halves(values):
+    """Veltkamp's split into two parts of 26 bits, whose products are exact."""
+    magnified = values * (2**27 + 1)
+    high = magnified - (magnified - values)
+    return high, values - high
+
+
+def residuals(weights, X, y):
+    """Rounded only once, because terms of 1e13 cancel at the edge of rank."""
+    products = [a * b for a in _halves(X.astype(float)) for b in _halves(weights[1:])]
+    terms = np.column_stack([*products, np.full(len(y), weights[0]), -y])
+    return np.array([math.fsum(row) for row in terms.tolist()])
+
+
 def cost_of(weights, X, y, loss="half_mse", huber_delta=None, l1=0.0, l2=0.0):
-    """As a user would work it out from the weights, intercept first."""
+    """From the weights, intercept first."""
     coef = weights[1:]
-    losses, _ = loss_and_slope(X.astype(float) @ coef + weights[0] - y, loss, huber_delta)
+    losses, _ = loss_and_slope(residuals(weights, X, y), loss, huber_delta)
     return losses.mean() + l2 / 2 * coef @ coef + l1 * np.abs(coef).sum()
 
 

@@ -29,3 +29,10 @@ def add_inner_exactly(start: float, a: np.ndarray, b: np.ndarray) -> float:
     used = (a != 0) & (b != 0)
     products = [x * y for x in _halves(a[used]) for y in _halves(b[used])]
     return math.fsum(np.concatenate([[start], *products]))
+
+
+def scattered(values: np.ndarray, places: np.ndarray, length: int) -> np.ndarray:
+    """A vector with `values` at `places`, and zeros elsewhere."""
+    vector = np.zeros(length)
+    vector[places] = values
+    return vector

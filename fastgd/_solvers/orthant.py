@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastgd._kernels.algebra import quasi_newton
+from fastgd._linalg.vectors import inner, scattered
 from fastgd._solvers.point import Point
 from fastgd._solvers.preconditioner import Preconditioner
 
@@ -28,24 +29,26 @@ def orthant_step(
     signs = np.sign(np.where(weights != 0, weights, -least))
     if preconditioner.inverse is not None:
         signs[preconditioner.columns] = np.sign(weights[preconditioner.columns])
-    is_free = signs != 0
-    is_free[-1], signs[-1] = True, 0  # the intercept may cross zero
-    solve = preconditioner.restricted(is_free).solve
+    signs[-1] = 0  # the intercept may cross zero
+    free = np.append(np.flatnonzero(signs), len(signs) - 1)
+    solve = preconditioner.restricted(free).solve
+    downhill, signs = -least[free], signs[free]
 
-    downhill = -least * is_free
     plain = solve(downhill)
     direction = plain.copy()
-    masked = pairs * is_free
-    masked = masked[np.einsum("kj,kj->k", masked[:, 0], masked[:, 1]) > 0]
-    if len(masked):
-        triples = np.array([(step, change, solve(change)) for step, change in masked])
-        quasi_newton(triples, downhill, direction)
+    triples = [
+        (step, change, solve(change))
+        for step, change in pairs.take(free, axis=2)
+        if inner(step, change) > 0
+    ]
+    if triples:
+        quasi_newton(np.array(triples), downhill, direction)
     for trial in range(_TRIALS):
         if trial == _QUASI_NEWTON_TRIALS:
             direction = plain
-        moved = weights + direction
+        moved = weights[free] + direction
         moved[moved * signs < 0] = 0
-        if after := attempt(moved):
+        if after := attempt(scattered(moved, free, len(weights))):
             return after
         direction /= 2
     return point

@@ -1,7 +1,5 @@
 """An inverse of the Hessian: by a factor for some columns, or all, and by scale for the rest."""
 
-import copy
-
 import numpy as np
 
 from fastgd._linalg.factor import Factor, Resolution, pivoted_qr
@@ -57,12 +55,12 @@ class Preconditioner:
         is_moved[self.columns] = in_block
         return np.flatnonzero(is_moved[:-1])
 
-    def restricted(self, is_free: np.ndarray) -> "Preconditioner":
-        """For the weights that are free to move, with the others held."""
-        part = copy.copy(self)
-        part._inverse_spread = self._inverse_spread * is_free
-        if isinstance(self.inverse, Factor):
-            errors = 2 * EPS * self.inverse.scale
-            rows = self.inverse.rows() * is_free[self.columns]
-            part.inverse = pivoted_qr(rows, Resolution(errors, errors))
-        return part
+    def restricted(self, free: np.ndarray) -> "Preconditioner":
+        """For vectors of the `free` weights alone, which are sorted; the others are held."""
+        inverse_spread = self._inverse_spread[free]
+        if not isinstance(self.inverse, Factor):
+            return Preconditioner(inverse_spread)
+        _, in_block, in_free = np.intersect1d(self.columns, free, True, return_indices=True)
+        errors = 2 * EPS * self.inverse.scale[in_block]
+        factor = pivoted_qr(self.inverse.rows()[:, in_block], Resolution(errors, errors))
+        return Preconditioner(inverse_spread, self._multiple, factor, in_free)

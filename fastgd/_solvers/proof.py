@@ -9,14 +9,13 @@ import numpy as np
 
 from fastgd._engines import choice
 from fastgd._engines.landscape import Landscape
-from fastgd._linalg.conjugate_gradients import ConjugateGradients, Operator
+from fastgd._linalg.conjugate_gradients import ConjugateGradients
 from fastgd._linalg.row_space import RowSpace
-from fastgd._linalg.vectors import inner, norm
+from fastgd._linalg.vectors import inner, norm, scattered
 from fastgd._options import Settings
 from fastgd._solvers.hessian import hessian_of
 from fastgd._solvers.local_model import LocalModel
 from fastgd._solvers.point import Point
-from fastgd._solvers.preconditioner import Preconditioner
 from fastgd._solvers.rounding import Rounding
 
 UNPROVED = np.inf
@@ -48,7 +47,8 @@ class Proof:
         hessian = self.hessian
         if hessian.is_factored or choice.factor_seconds(hessian.data) <= seconds:
             return self._by_factor(point)
-        return self._by_iteration(point, point.gradient, hessian.approximate, seconds)[0]
+        search = ConjugateGradients(hessian.times, hessian.approximate.solve, point.gradient)
+        return self._by_iteration(point, search, seconds)[0]
 
     def remainder(self, point: Point, gradient: np.ndarray, size: float) -> float:
         """A bound on what a gradient has to gain, from the smallest curvature.
@@ -81,19 +81,11 @@ class Proof:
         return self._beyond_rounding(point, distance, step)
 
     def _by_iteration(
-        self,
-        point: Point,
-        gradient: np.ndarray,
-        preconditioner: Preconditioner,
-        seconds: float,
-        is_free: np.ndarray | None = None,
+        self, point: Point, search: ConjugateGradients, seconds: float
     ) -> tuple[float, np.ndarray]:
         """The remaining Newton step, found by conjugate gradients: its gap, and the step."""
-        hessian = self.hessian
-        times: Operator = hessian.times if is_free is None else lambda v: hessian.times(v) * is_free
-        search = ConjugateGradients(times, preconditioner.solve, gradient)
-        step, distance = np.zeros(len(gradient)), 0.0
-        for _ in range(_LEAST_PASSES + int(seconds / choice.step_seconds(hessian.data))):
+        step, distance = np.zeros(len(point.weights)), 0.0
+        for _ in range(_LEAST_PASSES + int(seconds / choice.step_seconds(self.hessian.data))):
             found = self._beyond_rounding(point, distance, step) if distance else 0.0
             if found > self.threshold:
                 break
@@ -154,11 +146,14 @@ class Proof:
         """Newton's step on the columns in use, after which no other may want to be."""
         is_free = point.weights != 0
         is_free[-1] = True
-        approximate = self.hessian.approximate
-        least = point.least_subgradient(self._l1) * is_free
-        gap, step = self._by_iteration(
-            point, least, approximate.restricted(is_free), seconds, is_free
+        free = np.flatnonzero(is_free)
+        preconditioner = self.hessian.approximate.restricted(free)
+        search = ConjugateGradients(
+            lambda vector: self.hessian.times(vector) * is_free,
+            lambda gradient: scattered(preconditioner.solve(gradient[free]), free, len(gradient)),
+            point.least_subgradient(self._l1) * is_free,
         )
+        gap, step = self._by_iteration(point, search, seconds)
         if gap > self.threshold:
             return gap
         after = point._replace(gradient=point.gradient + self.hessian.times(step))

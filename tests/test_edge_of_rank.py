@@ -1,0 +1,156 @@
+"""Nearly dependent columns: no fit costs more than other solvers', and each one converges."""
+
+import itertools
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+import fastgd
+from tests.hard_problems import KINDS, cost_of, hard_problem, reference_fits
+from tests.reference import assert_close, least_squares, weights_of
+
+CONTAINERS = {
+    "dense": np.asarray,
+    "sparse": sp.csr_array,
+    "dask": lambda X: da.from_array(X, chunks=(len(X) // 2 + 1, -1)),
+}
+LOSSES = [{}, {"loss": "mse"}, {"loss": "huber", "huber_delta": 0.2}]
+PENALTIES = [{}, {"l2": 1e-6}, {"l1": 1e-5}, {"l1": 1e-2, "l2": 1e-3}]
+COSTS = [loss | penalty for loss, penalty in itertools.product(LOSSES, PENALTIES)]
+# The weakest directions take terms of 1e13, whose rounding moves a cost by about this share.
+COST_NOISE = 1e-3
+
+on_each_container = pytest.mark.parametrize("container", CONTAINERS.values(), ids=CONTAINERS)
+
+
+def in_words(options):
+    return ",".join(f"{name}={value}" for name, value in options.items())
+
+
+@pytest.mark.parametrize("options", COSTS, ids=in_words)
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_other_solver_finds_a_lower_cost(kind, options):
+    X, y = hard_problem(kind, seed=COSTS.index(options))
+    # What lies within the rounding of float32 cells is noise, which the references would fit.
+    cells = X.astype(float) if X.dtype == float else without_rounding_noise(X)
+    best = min(cost_of(each, cells, y, **options) for each in reference_fits(cells, y, **options))
+    start = cost_of(np.zeros(X.shape[1] + 1), X, y, **options)
+    for name, container in CONTAINERS.items():
+        result = fastgd.fit(container(X), y, history=1, **options)
+        cost = cost_of(weights_of(result), X, y, **options)
+        assert result.converged, name
+        assert cost <= best * (1 + COST_NOISE), name
+        assert result.cost == pytest.approx(cost, rel=COST_NOISE), name
+        assert result.history.cost.max() == pytest.approx(start), name
+
+
+def without_rounding_noise(X):
+    """The cells of `narrow_cells`, with their two dependences made exact."""
+    X = X.astype(float)
+    X[:, 4] = 1 - X[:, :4].sum(axis=1)
+    X[:, 7] = X[:, 5] + 3 * X[:, 0]
+    return X
+
+
+@pytest.mark.parametrize("loss", ["half_mse", "huber"])
+@pytest.mark.parametrize("degree", range(20, 26))
+def test_polynomials_of_high_degree(degree, loss):
+    x = np.linspace(0, 1, 100)
+    X = x[:, None] ** np.arange(1, degree + 1)
+    y = np.sin(6 * x) + np.random.default_rng(0).normal(0, 0.1, 100)
+    result = fastgd.fit(X, y, loss=loss)
+    assert result.converged
+    assert min(result.r2, result.score(X, y)) >= (0.985 if loss == "huber" else 0.986)
+
+
+def test_products_of_real_columns(reference_data):
+    names = ["year", "km_driven", "seats"]
+    cars = pd.read_csv(reference_data / "tables/car_details.csv")
+    cars = cars[[*names, "selling_price"]].dropna().astype(float)
+    products = [
+        cars[list(factors)].prod(axis=1)
+        for degree in range(1, 7)
+        for factors in itertools.combinations_with_replacement(names, degree)
+    ]
+    X = np.column_stack(products)
+    result = fastgd.fit(X, cars.selling_price)
+    assert result.converged
+    assert min(result.r2, result.score(X, cars.selling_price)) >= 0.258
+
+
+@on_each_container
+def test_l1_finds_the_difference_of_two_timestamps(container):
+    random = np.random.default_rng(0)
+    start, duration = 1.7e9 + random.uniform(0, 3e7, 1000), random.exponential(0.1, 1000)
+    X, y = np.column_stack([start, start + duration]), 10 * duration
+    y += 0.1 * random.standard_normal(1000)
+    result = fastgd.fit(container(X), y, l1=1e-3)
+    assert result.converged
+    assert cost_of(weights_of(result), X, y, l1=1e-3) <= 0.0248
+
+
+def years_and_groups(n, groups):
+    """Powers of the year beside a one-hot block, y, and the least root mean square error."""
+    random = np.random.default_rng(0)
+    group, year = random.integers(groups, size=n), random.integers(1990, 2025, n).astype(float)
+    one_hot = sp.csr_array((np.ones(n), (np.arange(n), group)), shape=(n, groups))
+    y = np.sin(year / 5) + random.standard_normal(groups)[group] + random.normal(0, 0.1, n)
+    powers = np.arange(1, 6)
+    # Taking out each group's mean leaves a small, well-conditioned problem with the same error.
+    table = pd.DataFrame(np.column_stack([((year[:, None] - 2007) / 17) ** powers, y]))
+    within = (table - table.groupby(group).transform("mean")).to_numpy()
+    least = (np.linalg.lstsq(within[:, :-1], within[:, -1], rcond=None)[1][0] / n) ** 0.5
+    return sp.hstack([sp.csr_array(year[:, None] ** powers), one_hot], format="csr"), y, least
+
+
+@pytest.mark.parametrize(("n", "groups"), [(5000, 300), (60_000, 12_000)])
+def test_powers_beside_a_one_hot_block(n, groups):
+    X, y, least = years_and_groups(n, groups)
+    result = fastgd.fit(X, y)
+    assert result.converged
+    assert np.mean((result.predict(X) - y) ** 2) ** 0.5 == pytest.approx(least, rel=1e-4)
+
+
+def test_sparse_powers_under_l1():
+    random = np.random.default_rng(0)
+    year = random.integers(1990, 2025, 1000).astype(float)
+    X, y = year[:, None] ** [1, 2, 3], np.sin(year / 5) + random.normal(0, 0.1, 1000)
+    sparse, dense = (fastgd.fit(cells, y, l1=1e-5) for cells in (sp.csr_array(X), X))
+    assert sparse.converged
+    assert sparse.r2 == pytest.approx(0.86, abs=0.005)
+    assert sparse.cost == pytest.approx(dense.cost, rel=1e-7)
+
+
+def shares():
+    random = np.random.default_rng(0)
+    X = random.dirichlet([2, 3, 4], 2000)
+    return X, X @ [1, 2, 3] + random.normal(size=2000)
+
+
+@pytest.mark.parametrize("container", [*CONTAINERS.values(), pd.DataFrame])
+def test_float32_shares_are_dependent_as_float64_ones_are(container):
+    X, y = shares()
+    result = fastgd.fit(container(X.astype(np.float32)), y)
+    assert result.converged
+    assert_close(weights_of(result), least_squares(X, y), 1e-5)
+    assert_allclose(result.coef, [-1.14, 0.16, 0.98], atol=0.005)
+    assert result.predict([[0.333, 0.333, 0.333]]) == pytest.approx(1.99, abs=0.005)
+
+
+@pytest.mark.parametrize("options", [{"loss": "huber"}, {"l2": 1e-18}, {"l1": 1e-12}])
+def test_float32_rounding_is_fitted_under_no_cost(options):
+    X, y = shares()
+    result = fastgd.fit(X.astype(np.float32), y, **options)
+    assert result.converged
+    assert result.predict([[0.333, 0.333, 0.333]]) == pytest.approx(1.99, abs=0.02)
+
+
+def test_float32_cells_that_are_exact_keep_their_last_bit():
+    random = np.random.default_rng(0)
+    count, extra = random.integers(2**23, 2**24 - 1, 500), random.integers(2, size=500)
+    X = np.column_stack([count, count + extra]).astype(np.float32)
+    assert_close(fastgd.fit(X, 3.0 * extra).coef, np.array([-3, 3]), 1e-7)
