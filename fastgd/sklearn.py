@@ -3,26 +3,25 @@
 import numbers
 from typing import Any, Self
 
-import numpy as np
+from fastgd._kernels.interrupts import holding_interrupts
 
-from fastgd._extras import require
-from fastgd._fit import fit
-from fastgd._inputs.convert import as_array, instance_of, is_arrow_column
-from fastgd._inputs.in_memory import as_matrix, is_dask, is_sparse
-from fastgd._inputs.names import column_labels, names_of
-from fastgd._inputs.prediction import mean_squared_error, predict
-from fastgd._inputs.queries import is_query
-from fastgd._options import Schedule, Settings, positive
-from fastgd._result import r_squared
+with holding_interrupts():  # half an import of NumPy or Numba cannot be done again
+    import numpy as np
 
-require("sklearn", "sklearn")
+    from fastgd._extras import require
+    from fastgd._fit import fit
+    from fastgd._inputs.convert import as_array, instance_of, is_arrow_column
+    from fastgd._inputs.in_memory import as_matrix, is_dask, is_sparse
+    from fastgd._inputs.names import column_labels, names_of
+    from fastgd._inputs.prediction import mean_squared_error, predict
+    from fastgd._inputs.queries import is_query
+    from fastgd._options import Schedule, Settings, positive
+    from fastgd._result import r_squared
 
-from sklearn.base import BaseEstimator, RegressorMixin  # noqa: E402
-from sklearn.utils.validation import (  # noqa: E402
-    check_is_fitted,
-    column_or_1d,
-    validate_data,
-)
+    require("sklearn", "sklearn")
+
+    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 __all__ = ["GDRegressor"]
 

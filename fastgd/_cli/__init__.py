@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Sequence
 
 from fastgd._cli.arguments import parser
+from fastgd._kernels.interrupts import holding_interrupts
 
 INTERRUPTED = 130
 
@@ -26,7 +27,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _tell("warning", message)
             # Imported only now, so that --help is instant.
-            importlib.import_module(f"fastgd._cli.{arguments.command}").run(arguments)
+            with holding_interrupts():  # half an import of NumPy or pandas cannot be done again
+                command = importlib.import_module(f"fastgd._cli.{arguments.command}")
+            command.run(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         print("fastgd: interrupted", file=sys.stderr)

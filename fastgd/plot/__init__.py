@@ -4,12 +4,14 @@ Each still picture takes `ax=` and returns the axes. None needs a screen or chan
 """
 
 from fastgd._extras import require
+from fastgd._kernels.interrupts import holding_interrupts
 
-require("matplotlib", "plot")
+with holding_interrupts():  # half an import of matplotlib or Numba cannot be done again
+    require("matplotlib", "plot")
 
-from fastgd.plot._animation import animate_cost, animate_fit  # noqa: E402
-from fastgd.plot._contours import path  # noqa: E402
-from fastgd.plot._curves import cost, sweep, weights  # noqa: E402
-from fastgd.plot._model import fit  # noqa: E402
+    from fastgd.plot._animation import animate_cost, animate_fit
+    from fastgd.plot._contours import path
+    from fastgd.plot._curves import cost, sweep, weights
+    from fastgd.plot._model import fit
 
 __all__ = ["animate_cost", "animate_fit", "cost", "fit", "path", "sweep", "weights"]

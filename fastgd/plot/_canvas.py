@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from fastgd._files import FilePath, replacing
 from fastgd._history import default_names
+from fastgd._kernels.interrupts import holding_interrupts
 from fastgd._result import Result
 
 Axes = Any  # flat or three-dimensional
@@ -23,7 +24,8 @@ _WIDE_GAP, _MOST_IN_GAPS = 1 / 16, 0.4
 def axes(ax: Axes | None, solid: bool = False) -> Axes:
     """The given axes, or new ones that pyplot can show."""
     if ax is None:
-        from matplotlib import pyplot
+        with holding_interrupts():
+            from matplotlib import pyplot
 
         figure = pyplot.figure(figsize=_SIZE, layout="constrained")
         return figure.add_subplot(projection="3d" if solid else None)
