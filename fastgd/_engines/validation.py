@@ -5,7 +5,8 @@ import functools
 import numpy as np
 
 from fastgd._inputs import Data
-from fastgd._inputs.reduction import stand_in
+from fastgd._inputs.reduction import is_accurate, reduce, rough_reduction, stand_in
+from fastgd._inputs.summary import Reduction
 from fastgd._kernels.gradient import sweep_each
 from fastgd._options import Settings
 
@@ -13,12 +14,12 @@ _SELF_TUNING_STEPS = 10  # it seldom takes more
 
 
 class MeanLoss:
-    """The mean loss on some data, by a pass over its own rows or over its compressed ones."""
+    """The mean loss on some data, by a pass over its own rows or those of a `reduction`."""
 
-    def __init__(self, data: Data, settings: Settings, compressed: bool) -> None:
-        if compressed:
-            data = stand_in(data, None)
-        weight = data.n if compressed else data.summary().weight
+    def __init__(self, data: Data, settings: Settings, reduction: Reduction | None) -> None:
+        if reduction is not None:
+            data = stand_in(data, None, reduction)
+        weight = data.summary().weight if reduction is None else data.n
         self._norm = settings.loss_factor / weight / 2
         self._sweeper = data.sweeper(None, settings.huber_delta, repeated=False)
         self._weights, self._d = data.zeros(), data.d
@@ -48,11 +49,16 @@ class Validation:
 
     @functools.cached_property
     def _by_pass(self) -> MeanLoss:
-        return MeanLoss(self._data, self._settings, compressed=False)
+        return MeanLoss(self._data, self._settings, None)
 
     @functools.cached_property
     def _compressed(self) -> MeanLoss:
-        return MeanLoss(self._data, self._settings, compressed=True)
+        return MeanLoss(self._data, self._settings, reduce(self._data))
+
+    @functools.cached_property
+    def _rough(self) -> MeanLoss | None:
+        reduction = rough_reduction(self._data)
+        return None if reduction is None else MeanLoss(self._data, self._settings, reduction)
 
     def costs(self, steps: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """For the history's `rows`, which were recorded at `steps`."""
@@ -60,5 +66,14 @@ class Validation:
         if split > 0:
             costs[:split] = self._by_pass(rows[:split])
         if split < len(rows):
-            costs[split:] = self._compressed(rows[split:])
+            costs[split:] = self._compressed_costs(rows[split:])
+        return costs
+
+    def _compressed_costs(self, rows: np.ndarray) -> np.ndarray:
+        if self._rough is None:
+            return self._compressed(rows)
+        costs = self._rough(rows)
+        doubtful = ~is_accurate(self._data, rows[:, : self._data.d], costs)
+        if doubtful.any():
+            costs[doubtful] = self._compressed(rows[doubtful])
         return costs

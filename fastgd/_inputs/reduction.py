@@ -1,14 +1,19 @@
 """Reducing a data set to a few rows with the same squared loss."""
 
 import numpy as np
+from scipy.linalg import lapack
 
 from fastgd._inputs.data import Data, Piece
 from fastgd._inputs.dense import Dense
 from fastgd._inputs.gram import factor_by_cholesky
 from fastgd._inputs.summary import Reduction, merge_reductions, triangle
 from fastgd._kernels.simd import LANES
+from fastgd._linalg.factor import cholesky
+from fastgd._linalg.vectors import EPS
 
 _MAX_CONDITION = 1e6  # up to this, Cholesky keeps ten digits in every direction
+_LEAST_PIVOT = 8 * EPS  # of a correlation matrix; dividing by a smaller one magnifies rounding
+_MOST_CANCELLATION = 1e6  # a sum so far below its terms still has nine digits
 
 
 def reduce(data: Data) -> Reduction:
@@ -75,12 +80,45 @@ def by_qr(data: Data) -> Reduction:
     return Reduction(summary.weight, mean, merged.rows, merged.mean * varies)
 
 
-def stand_in(data: Data, centre: np.ndarray | None) -> Dense:
+def rough_reduction(data: Data) -> Reduction | None:
+    """A reduction from the covariance alone, or None where `reduce` is as quick.
+
+    On nearly dependent columns `reduce` takes as long as dozens of passes, to keep the weakest
+    directions. This loses them, so it serves only for costs, which must pass `is_accurate`.
+    """
+    d = data.d
+    if data.n <= d + 1 or data.is_distributed:
+        return None
+    summary = data.summary(with_covariance=True)
+    assert summary.covariance is not None
+    if cholesky(summary.covariance[:d, :d], _MAX_CONDITION):
+        return None
+    scale = np.sqrt(summary.covariance.diagonal())
+    divisor = np.where(scale > 0, scale, 1.0)
+    correlation = summary.covariance / divisor / divisor[:, None]
+    upper, pivots, rank, _ = lapack.dpstrf(correlation, tol=_LEAST_PIVOT)
+    rows = np.empty((rank, d + 1))
+    rows[:, pivots - 1] = np.triu(upper[:rank])  # LAPACK counts from 1
+    return Reduction(summary.weight, summary.mean, rows * scale, summary.mean_error)
+
+
+def is_accurate(data: Data, coef: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    """For each row of `coef`, whether its cost from `rough_reduction` has nine digits.
+
+    The covariance is rounded relative to the columns' terms in the residual, before they cancel.
+    """
+    variance = data.summary().variance
+    terms = np.einsum("ij,ij,j->i", coef, coef, variance[:-1]) + variance[-1]
+    return costs >= terms / _MOST_CANCELLATION
+
+
+def stand_in(data: Data, centre: np.ndarray | None, reduction: Reduction | None = None) -> Dense:
     """About d + 2 rows with the mean and covariance of `[X - centre, y]`.
 
     The fused kernel finds the same cost and gradient in them as in the whole data set.
+    They are made from `reduction`, by default the data's own.
     """
-    reduction = reduce(data)
+    reduction = reduction or reduce(data)
     known = len(reduction.rows)
     count = max(known + 1, LANES) if data.d <= 4 else known + 1  # a whole vector needs no masks
     # The reflection that takes the first axis to the diagonal gives rows that add up to zero.

@@ -4,14 +4,21 @@ Its steps need no cost, so the loop only sets their weights aside. They are meas
 the stop rule's sight, and so what is recorded cannot change a run.
 """
 
+import functools
+
 import numpy as np
 
 from fastgd._engines.compression import first_compressed_step
 from fastgd._engines.run import Run
 from fastgd._inputs.data import Sweeper
+from fastgd._inputs.reduction import is_accurate, rough_reduction, stand_in
 from fastgd._kernels.loop import measure_rows
 from fastgd._kernels.memory import aligned_zeros
 from fastgd._kernels.step import Objective, measure, write_row
+
+
+def _is_unmeasured(rows: np.ndarray) -> np.ndarray:
+    return np.isnan(rows[:, -1])
 
 
 class BatchCosts:
@@ -30,8 +37,29 @@ class BatchCosts:
         """Measure the rows from `start` to `stop`."""
         split = min(max(self._first_compressed_row, start), stop)
         self._measure(*self._by_pass, self._table[start:split])
-        if np.isnan(self._table[split:stop, -1]).any():  # else there is no need to compress
-            self._measure(*self._landscape.source("gram", None), self._table[split:stop])
+        rows = self._table[split:stop]
+        if _is_unmeasured(rows).any():  # else there is no need to compress
+            self._measure_roughly(rows)
+        if _is_unmeasured(rows).any():
+            self._measure(*self._landscape.source("gram", None), rows)
+
+    @functools.cached_property
+    def _rough(self) -> tuple[Sweeper, Objective] | None:
+        data, objective = self._landscape.data, self._landscape.objective
+        if (reduction := rough_reduction(data)) is None:
+            return None
+        compressed = stand_in(data, objective.centre, reduction)
+        cost_norm = self._landscape.settings.loss_factor / compressed.n / 2
+        return compressed.sweeper(None, None), objective._replace(cost_norm=cost_norm)
+
+    def _measure_roughly(self, rows: np.ndarray) -> None:
+        """Finish the rows for which a rough reduction is good enough."""
+        if self._rough is None:
+            return
+        measured = rows.copy()
+        self._measure(*self._rough, measured)
+        is_good = is_accurate(self._landscape.data, measured[:, : self._d], measured[:, -1])
+        rows[is_good] = measured[is_good]
 
     def _measure(self, sweeper: Sweeper, objective: Objective, rows: np.ndarray) -> None:
         if not len(rows):
@@ -42,7 +70,7 @@ class BatchCosts:
                 sweeper.X, sweeper.problem, objective, rows, weights, sweeper.sums, gradient
             )
             return
-        for number in np.flatnonzero(np.isnan(rows[:, -1])):
+        for number in np.flatnonzero(_is_unmeasured(rows)):
             weights[: self._d + 1] = rows[number, :-1]
             cost, _ = measure(objective, weights, sweeper(weights), gradient)
             write_row(objective, weights, cost, rows[number])

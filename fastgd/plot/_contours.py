@@ -9,6 +9,7 @@ from fastgd._engines.validation import MeanLoss
 from fastgd._fit import fit
 from fastgd._inputs import as_data
 from fastgd._inputs.data import Piece
+from fastgd._inputs.reduction import reduce
 from fastgd._result import Result
 from fastgd.plot._canvas import PLAIN, Axes, axes, drawn_rows, is_sparse, legend, names
 from fastgd.plot._model import thinned
@@ -35,7 +36,8 @@ class _Slice:
         coef = rows[:, : self._X.shape[1]]
         penalty = (settings.l2 / 2 * coef**2 + settings.l1 * np.abs(coef)).sum(axis=1)
         data = as_data(self._X, self._y, self._weight)
-        return MeanLoss(data, settings, compressed=settings.loss != "huber")(rows) + penalty
+        reduction = None if settings.loss == "huber" else reduce(data)
+        return MeanLoss(data, settings, reduction)(rows) + penalty
 
     def lowest(self) -> np.ndarray:
         shape = {
