@@ -17,10 +17,12 @@ from fastgd._options import MAX_STEPS, Settings
 from fastgd._status import Status
 
 _BLOW_UP = 100  # times both the starting cost and the cost of no model
-_ABOVE_THE_NOISE = 10  # times the noise floor; a squared normal exceeds it once in 600
 _TINY_RATE = 1e-3  # of the stable limit
 # Rounding in the root of a cost: relative to itself, and to the size of y.
 _ROUNDING_OF_COST, _ROUNDING_OF_TARGET = 1e-9, 1e3 * EPS
+# A forecast may take so many seconds, and this share of the run's own time besides.
+_FORECAST_SECONDS, _FORECAST_SHARE = 1e-3, 1 / 20
+_GO_ON = "Raise max_iter"
 _TOL_OFF = "(tol=0 turns this test off.)"
 
 
@@ -126,9 +128,8 @@ def warning_message(
         return f"{message}, and further steps would be lost in rounding: {fix} or raise tol"
     if _is_linear(landscape, settings):
         return message + _forecast(landscape, settings, end)
-    obstacle = _batch_obstacle if _is_batched(landscape, settings) else _full_batch_obstacle
-    advice = obstacle(landscape, settings, end, history) or "Raise max_iter"
-    return f"{message}. {advice}, {_other_remedies(settings)}"
+    advise = _batch_advice if _is_batched(landscape, settings) else _full_batch_advice
+    return f"{message}. {advise(landscape, settings, end, history)}, {_other_remedies(settings)}"
 
 
 def _stall_remedy(landscape: Landscape, settings: Settings, end: Checkpoint) -> str:
@@ -144,65 +145,64 @@ def _other_remedies(settings: Settings) -> str:
 
 def _forecast(landscape: Landscape, settings: Settings, end: Checkpoint) -> str:
     """The rest of the warning for linear steps, whose future the eigenvalues tell."""
-    rate, more = _last_rate(settings, end.step), 0.0
-    if has_cheap_modes(landscape, 1e-3 + end.step * step_seconds(landscape.data) / 20):
-        limit = stable_limit(landscape, settings)
-        if settings.optimizer == "gd":
-            more = steps_needed(landscape, rate, end.weights, end.levels[THRESHOLD])
-        elif rate >= limit:
-            more = math.inf
-        if more == math.inf:
-            return f", and it never will: the largest stable rate is {limit:.4g}"
-    remedies = _other_remedies(settings)
+    go_on = f". {_GO_ON}, {_other_remedies(settings)}"
+    run_seconds = end.step * step_seconds(landscape.data)
+    if not has_cheap_modes(landscape, _FORECAST_SECONDS + _FORECAST_SHARE * run_seconds):
+        return go_on
+    rate, limit = _last_rate(settings, end.step), stable_limit(landscape, settings)
+    if settings.optimizer == "gd":
+        more = steps_needed(landscape, rate, end.weights, end.levels[THRESHOLD])
+    else:
+        more = math.inf if rate >= limit else 0.0  # of momentum, only the limit is known
     if not more:
-        return f". Raise max_iter, {remedies}"
+        return go_on
+    if more == math.inf:
+        return f", and it never will: the largest stable rate is {limit:.4g}"
     total = end.step + more
     if total > MAX_STEPS:
         advice = "Raise learning_rate" if rate < _TINY_RATE * limit else "Add l2"
-        return f", and no max_iter would be enough. {advice}, {remedies}"
+        return f", and no max_iter would be enough. {advice}, {_other_remedies(settings)}"
     unit = 10 ** max(int(math.log10(total)) - 1, 0)  # rounds up to two digits
-    return f"; about {math.ceil(total / unit) * unit:,} would be needed. Raise max_iter, {remedies}"
+    return f"; about {math.ceil(total / unit) * unit:,} would be needed{go_on}"
 
 
-def _batch_obstacle(
+def _batch_advice(
     landscape: Landscape, settings: Settings, end: Checkpoint, history: History
-) -> str | None:
-    """What holds mini-batches back and how to remove it, or None if more steps would help."""
-    is_falling = _trend.is_falling(history, is_noisy=True)
-    if is_falling:
-        return None
-    loss = max(end.levels[COST] - landscape.penalty(history.coef[-1]), 0.0)
-    floor = _trend.noise_floor(landscape, settings, _last_rate(settings, end.step), loss)
-    floor = max(floor, _trend.largest_rise(history))  # uneven rows and batches add to the noise
-    if _trend.sure_gain(landscape, settings, end.weights) > _ABOVE_THE_NOISE * floor:
-        has_died_down = settings.scheduled and is_falling is False
-        return "The schedule falls too fast: keep its rates up longer" if has_died_down else None
-    lower = (
-        "a schedule that falls further"
-        if settings.scheduled
-        else "a smaller learning_rate, a falling schedule"
-    )
-    return (
-        "Mini-batches hover at a noise floor, which grows with the rate. "
-        f"Lower it with {lower} or a larger batch_size"
-    )
+) -> str:
+    """What holds mini-batches back, and how to remove it."""
+    rate, is_falling = _last_rate(settings, end.step), _trend.is_falling(history, is_noisy=True)
+    is_at_floor = not is_falling and _trend.is_at_noise_floor(landscape, settings, history, rate)
+    lower = "a smaller learning_rate, a falling schedule"
+    if settings.scheduled:
+        lower = "a schedule that falls further"
+    remedy = f"Lower the floor with {lower} or a larger batch_size"
+    if is_at_floor:
+        return f"Mini-batches hover at a noise floor, which grows with the rate. {remedy}"
+    if not settings.scheduled:
+        return (
+            "More steps would lower the cost, but only to the noise floor of mini-batches, "
+            f"unless the rows can be fitted exactly. {remedy}"
+        )
+    if is_falling is False:
+        return "The schedule falls too fast: keep its rates up longer"
+    return _GO_ON
 
 
-def _full_batch_obstacle(
+def _full_batch_advice(
     landscape: Landscape, settings: Settings, end: Checkpoint, history: History
-) -> str | None:
-    """What holds a full-batch run back and how to remove it, or None if more steps would help."""
+) -> str:
+    """What holds a full-batch run back, and how to remove it."""
     is_falling = _trend.is_falling(history, is_noisy=False)
     is_fixed = _has_fixed_steps(landscape, settings)
     if is_falling or (is_falling is None and not is_fixed):
-        return None
+        return _GO_ON
     # A level cost also goes with a run that has only the last digits of its weights to find.
     cost = end.levels[COST]
     gain = _trend.sure_gain(landscape, settings, end.weights)
     if not _is_clearly_above(landscape, cost, max(cost - gain, 0.0)):
-        return None
+        return _GO_ON
     if is_fixed and _last_rate(settings, end.step) < stable_limit(landscape, settings):
-        return None
+        return _GO_ON
     if not settings.scheduled:
         return "The steps overshoot the minimum. Lower learning_rate, use a falling schedule"
     return (

@@ -12,6 +12,8 @@ _LEAST_ROWS = 4  # in a quarter of the run, to tell a trend from noise
 _LEAST_FALL = 0.25  # of the peaks of an oscillation, as a share of its range
 _ROUNDING = 16 * EPS
 _TRIAL_STEPS = 1, 1 / 4, 1 / 16  # the first is Newton's step if the columns are uncorrelated
+# How many times its floor noise may reach. A squared normal exceeds 10 once in 600.
+_ONE_STEP_MARGIN, _AVERAGE_MARGIN = 10, 2
 
 
 def _quarters(history: History, first: int, last: int) -> slice:
@@ -34,11 +36,6 @@ def is_falling(history: History, is_noisy: bool) -> bool | None:
         return bool(late.max() < early.min() and late.mean() < middle.min())
     lowest = min(early.min(), late.min())
     return bool(early.max() - late.max() > _LEAST_FALL * (early.max() - lowest))
-
-
-def largest_rise(history: History) -> float:
-    """Of the cost between two recorded steps, in the last half of a run."""
-    return float(np.diff(history.cost[_quarters(history, 3, 4)]).max(initial=0))
 
 
 def is_at_rest(history: History) -> bool:
@@ -78,7 +75,7 @@ def sure_gain(landscape: Landscape, settings: Settings, weights: np.ndarray) -> 
     return cost - lowest
 
 
-def noise_floor(landscape: Landscape, settings: Settings, rate: float, loss: float) -> float:
+def _noise_floor(landscape: Landscape, settings: Settings, rate: float, loss: float) -> float:
     """About how far above its minimum mini-batches hold the cost, at this rate and mean loss.
 
     Each weight adds a quarter of its rate times its gradient's variance (the stationary state in
@@ -92,3 +89,21 @@ def noise_floor(landscape: Landscape, settings: Settings, rate: float, loss: flo
         return rate * float(np.sqrt(variance).sum()) / 4
     gain = 1 if settings.optimizer == "gd" else 1 / (1 - settings.momentum)
     return gain * rate * float(variance.sum()) / 4
+
+
+def is_at_noise_floor(
+    landscape: Landscape, settings: Settings, history: History, rate: float
+) -> bool:
+    """Whether noise explains how far a mini-batch run ends above its minimum.
+
+    Averaging the late weights cancels their noise, but not a way that is still to go.
+    """
+    rows = _quarters(history, 3, 4)
+    costs, coef = history.cost[rows], history.coef[rows].mean(axis=0)
+    average = landscape.from_user(coef, history.intercept[rows].mean())
+    cost, _ = cost_and_gradient(landscape, settings, average)
+    loss = max(cost - landscape.penalty(coef), 0.0)
+    # Uneven rows and a short last batch make more noise than theory expects.
+    floor = max(_noise_floor(landscape, settings, rate, loss), costs.mean() - cost)
+    margin = _AVERAGE_MARGIN if len(costs) >= _LEAST_ROWS else _ONE_STEP_MARGIN
+    return bool(sure_gain(landscape, settings, average) <= margin * floor)

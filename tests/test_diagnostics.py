@@ -91,20 +91,33 @@ def test_a_sweep_judges_by_the_outcome_too():
 )
 def test_mini_batches_at_their_noise_floor_are_told_what_lowers_it(options, history):
     message = warning_of(X, y, learning_rate=0.01, batch_size=4, history=history, **options)
-    assert re.search("noise floor.*smaller learning_rate.*schedule.*larger batch_size", message)
+    assert re.search(
+        "hover at a noise floor.*smaller learning_rate.*schedule.*larger batch_size", message
+    )
     assert "raise max_iter" not in message.lower()
 
 
 def test_a_short_last_batch_is_noise_too():
-    assert "noise floor" in warning_of(X, y, learning_rate=0.3, batch_size=199)
+    assert "hover at a noise floor" in warning_of(X, y, learning_rate=0.3, batch_size=199)
 
 
 @pytest.mark.parametrize("history", ["auto", None])
 @pytest.mark.parametrize(("noise", "rate"), [(0.5, 1e-4), (0, 0.01)])
 def test_mini_batches_that_still_descend_are_told_to_go_on(noise, rate, history):
     data, options = regression(200, 3, noise=noise), {"learning_rate": rate, "batch_size": 4}
-    assert "Raise max_iter" in warning_of(*data, max_iter=1000, history=history, **options)
+    message = warning_of(*data, max_iter=1000, history=history, **options)
+    assert re.search("More steps would lower the cost, but only to the noise floor", message)
     short, long = (fastgd.fit(*data, max_iter=k, tol=0, **options) for k in (1000, 10_000))
+    assert long.cost < short.cost / 2
+
+
+def test_a_slow_direction_under_the_noise_is_not_taken_for_the_floor():
+    cells, target = regression(500, 5)
+    options = {"learning_rate": 1e-5, "batch_size": 4}
+    assert "More steps would lower" in warning_of(cells + 100, target, **options)
+    short, long = (
+        fastgd.fit(cells + 100, target, max_iter=k, tol=0, **options) for k in (10**4, 10**6)
+    )
     assert long.cost < short.cost / 2
 
 
@@ -135,8 +148,9 @@ def test_more_steps_are_advised_where_they_do_help(options):
     assert fastgd.fit(X, y, learning_rate=0.05, max_iter=10**5, **options).converged
 
 
-def test_a_setting_already_made_is_not_advised():
-    message = warning_of(X, y, learning_rate=0.1, tol=1e-25, standardize=True, engine="fused")
+@pytest.mark.parametrize("options", [{"optimizer": "momentum", "tol": 1e-25}, {"max_iter": 5}])
+def test_a_setting_already_made_is_not_advised(options):
+    message = warning_of(X, y, learning_rate=0.1, standardize=True, engine="fused", **options)
     assert "standardize" not in message
 
 
