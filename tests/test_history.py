@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastgd
 from fastgd._engines import plan
-from fastgd._inputs import as_data
+from fastgd._inputs import as_data, reduction
 from fastgd._inputs.local import LocalSweeper
 from fastgd._options import Settings
 from tests.reference import assert_same_bits, loss_and_slope, regression, weights_of
@@ -119,6 +119,54 @@ def test_squared_costs_take_few_passes_however_many_are_recorded(history, passes
     rows = slice(None, None, len(result.history) // 50)
     for costs, data in (result.history.cost, LARGE), (result.history.validation_cost, held_out):
         assert_allclose(costs[rows], mean_losses(result, *data, rows), rtol=1e-10)
+
+
+def nearly_dependent(kind, noise, seed=0):
+    random = np.random.default_rng(seed)
+    cells = random.standard_normal((20_000, 20))
+    if kind == "near copy":
+        cells[:, -1] = cells[:, 0] + 1e-6 * cells[:, -1]
+    elif kind == "three factors":
+        cells = np.tile(cells[:, :3], 7)[:, :20] + 1e-5 * cells
+    elif kind == "float32 shares":
+        cells[:, 10:] = random.dirichlet([2] * 10, len(cells))
+        cells = cells.astype(np.float32)
+    else:
+        cells[:, -1], cells[:, -2] = cells[:, 0] + 1e-8 * cells[:, -1], 3
+        cells = scipy.sparse.csr_array(cells)
+    return cells, cells @ np.linspace(-1, 2, 20) + noise * random.standard_normal(20_000)
+
+
+@pytest.mark.parametrize("kind", ["near copy", "three factors", "float32 shares", "sparse"])
+@pytest.mark.parametrize("options", [{}, {"loss": "mse", "standardize": True}])
+def test_nearly_dependent_columns_record_true_costs_without_qr(kind, options, monkeypatch):
+    monkeypatch.delattr(reduction, "by_qr")
+    data, held_out = nearly_dependent(kind, 0.1), nearly_dependent(kind, 0.1, seed=1)
+    result = fastgd.fit(*data, max_iter=20_000, validation=held_out, **SGD, **options)
+    assert len(result.history) > 100
+    assert_allclose(result.history.cost, mean_losses(result, *data), rtol=1e-10)
+    assert_allclose(result.history.validation_cost, mean_losses(result, *held_out), rtol=1e-10)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_costs_below_the_rounding_of_the_covariance_are_true_and_resume_alike(standardize):
+    cells, target = nearly_dependent("near copy", 0)
+    data = {"X": cells, "y": target, "validation": (cells[::2], target[::2])}
+    options = SGD | {"learning_rate": 0.01, "standardize": standardize}
+    result = fastgd.fit(**data, max_iter=20_000, **options)
+    assert result.cost < 1e-11
+    history = result.history
+    assert_allclose(history.cost, mean_losses(result, cells, target), rtol=1e-8)
+    assert_allclose(history.validation_cost, mean_losses(result, *data["validation"]), rtol=1e-8)
+    for first in 200, 5000:
+        begun = fastgd.fit(**data, max_iter=first, **options)
+        assert_same_bits(fastgd.fit(**data, resume=begun, max_iter=20_000), result)
+
+
+def test_few_costs_still_show_both_sides_of_a_zigzag():
+    result = fastgd.fit(*LARGE, max_iter=64, **SGD | HUBER | {"batch_size": 20_000})
+    steps = result.history.iteration
+    assert steps[steps % 2 == 1].tolist() == [3, 7, 15, 31, 63]
 
 
 def test_costs_that_each_need_a_long_pass_are_few(passes):

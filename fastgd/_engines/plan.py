@@ -22,7 +22,7 @@ _DATA_PER_CELL = 50  # ...unless it dwarfs them anyway
 _FINEST_BITS = 10  # every step up to 2**10, which is more than `_MOST_ROWS`
 _BATCH_BITS = 4  # eight places to an octave
 _OPENING_STEPS = 100  # mini-batches record all of these, since a run may stop at any step
-_OCTAVE_STRIDES = 2, 4, 8, 16, 32
+_OCTAVE_STRIDES = 2, 4, 8, 16, 32  # the coarsest grids keep one power of two in so many
 _POWERS_OF_TEN = 10 ** np.arange(1, len(str(MAX_STEPS)), dtype=np.int64)
 
 
@@ -67,14 +67,15 @@ def _full_batch_plan(last: int, rows: int) -> np.ndarray:
 def _mini_batch_plan(last: int, rows: int, epoch: int, is_cheap: bool) -> np.ndarray:
     """The ends of epochs, and log-spaced steps: many if their costs are cheap, else a few."""
     opening = min(_OPENING_STEPS, rows // 2)
-    share = (rows - opening) // 2
+    share = (rows - opening) // 2  # of the rows, for each of the two kinds
     epoch_ends = epoch * _log_spaced(last // epoch, share, _FINEST_BITS, in_pairs=False)
     if is_cheap:
         spaced = _log_spaced(last, share, _BATCH_BITS, in_pairs=True)
         steps = np.union1d(np.arange(opening, dtype=np.int64), spaced)
     else:
-        # After an epoch, a second pass at each place is small beside the run.
-        neighbours = _POWERS_OF_TEN[epoch < _POWERS_OF_TEN] - 1
+        # The step before the ends of epochs 2, 4, 8, ... shows the other side of a zigzag.
+        doublings = np.arange(1, ((last + 1) // epoch).bit_length(), dtype=np.int64)
+        neighbours = epoch * 2**doublings - 1
         steps = np.union1d(_POWERS_OF_TEN, neighbours)[: opening + share]
     return np.append(np.union1d(steps[steps <= last], epoch_ends), NEVER)
 
@@ -98,6 +99,7 @@ def _grids(last: int, finest_bits: int) -> Iterator[np.ndarray]:
     """Grids from 0 to `last` or beyond, each a part of the one before.
 
     First come the numbers with ever fewer significant bits, then ever fewer powers of two.
+    With 3 bits they are 0 to 7, then 8, 10, 12, 14, then 16, 20, 24, 28, and so on.
     """
     powers = 2 ** np.arange(last.bit_length(), dtype=np.int64)
     for bits in range(finest_bits, 0, -1):
