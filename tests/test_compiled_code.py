@@ -358,6 +358,30 @@ def test_ctrl_c_in_the_first_fit(run_python, moment):
 
 @POSIX
 @pytest.mark.parametrize(
+    ("library", "file", "use"),
+    [
+        ("sklearn", "numba/core/typing/context.py", "import fastgd.sklearn"),
+        ("matplotlib", "matplotlib/ticker.py", "import fastgd.plot"),
+        ("pandas", "pandas/core/frame.py", "assert main(['fit', 'table.csv']) == 0"),
+    ],
+)
+def test_ctrl_c_waits_for_an_import(run_python, tmp_path, library, file, use):
+    pytest.importorskip(library)
+    (tmp_path / "table.csv").write_text("x,y\n1,3\n2,5\n3,8\n")
+    assert run_python(INTERRUPT + f"""
+        from fastgd._cli import main
+
+        interrupt_in({file!r}, "<module>")
+        try:
+            {use}
+        except (KeyboardInterrupt, AssertionError):
+            {use}
+            print("usable")
+    """).endswith("usable")  # fmt: skip
+
+
+@POSIX
+@pytest.mark.parametrize(
     "moment",
     [
         ("numba/core/typing/context.py", "insert_function"),  # loading a registry
