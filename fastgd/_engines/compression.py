@@ -40,12 +40,15 @@ def first_compressed_step(settings: Settings, data: Data, epoch: int, runs: int 
     as compressing would. That takes at most twice as long as the better choice (the ski-rental
     rule: Karlin, Manasse, Rudolph and Sleator, "Competitive snoopy caching", 1988).
     """
-    history, count = settings.history, _break_even(settings, data) / runs
-    if history is None or count == math.inf or (history == "auto" and count > _DENSE_STEPS):
+    history = settings.history
+    break_even = _break_even(settings, data) / runs  # the runs of a sweep share the compressed rows
+    if history is None or break_even == math.inf:
         return _NO_STEP
-    if isinstance(history, tuple):
-        return 0 if len(history) > count else _NO_STEP
-    if history == "auto" and epoch > 1 and count <= _AFFORDABLE_PASSES:
-        return 0
+    if isinstance(history, tuple):  # the number of costs is known
+        return 0 if len(history) > break_even else _NO_STEP
+    if history == "auto" and break_even > _DENSE_STEPS:
+        return _NO_STEP
+    if history == "auto" and epoch > 1 and break_even <= _AFFORDABLE_PASSES:
+        return 0  # the opening steps alone repay it
     interval = history if isinstance(history, int) else epoch
-    return min(interval * math.ceil(count), _NO_STEP)
+    return min(interval * math.ceil(break_even), _NO_STEP)

@@ -21,6 +21,7 @@ from fastgd._solvers.proof import UNPROVED, Proof
 
 _SCHEDULE_STEPS = 2**15  # rates asked for at once: they should stay in cache
 _SLACK = 1e3  # the distance from the optimum may exceed the scaled gradient by this much
+_TIGHTENING = 4  # of the threshold after a failed proof, beyond what the proof found lacking
 _PROOF_SECONDS = 1.0  # what the proof may spend on a factor, beyond the run's own time
 
 
@@ -145,8 +146,8 @@ class Experiment(Run):
             return CONVERGED
         if status == STALLED or not point.size:
             return STALLED
-        shortfall = 4 if gap == UNPROVED else gap / proof.threshold
-        self.monitor.levels[THRESHOLD] = point.size / shortfall / 4
+        shortfall = _TIGHTENING if gap == UNPROVED else gap / proof.threshold
+        self.monitor.levels[THRESHOLD] = point.size / shortfall / _TIGHTENING
         return RUNNING
 
     def _centred_point(self) -> Point:
