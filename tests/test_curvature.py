@@ -7,7 +7,6 @@ import pytest
 import scipy.sparse
 
 import fastgd
-from fastgd._inputs.data import Data
 from tests.reference import assert_same_bits
 
 random = np.random.default_rng(0)
@@ -87,22 +86,18 @@ def test_all_zeros_are_refused():
 @pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize("d", [3, 50])
-def test_a_direction_within_the_datas_own_rounding_is_left_out(d, standardize, monkeypatch):
+def test_a_direction_within_the_datas_own_rounding_is_left_out(d, standardize):
     shares = np.random.default_rng(0).dirichlet(np.arange(2, d + 2), 2000)
-    rounded = shares.astype(np.float32).astype(float)
-    monkeypatch.setattr(Data, "precision", np.full(d, np.finfo(np.float32).eps, float))
     expected = nonzero_eigenvalues(shares, standardize=standardize)[0]
-    found = fastgd.curvature(rounded, standardize=standardize)
+    found = fastgd.curvature(shares.astype(np.float32), standardize=standardize)
     assert found.smallest == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("engine", ["fused", "gram", "spectral"])
-def test_in_float64_that_direction_counts_and_descent_never_asks(engine, monkeypatch):
+def test_in_float64_that_direction_counts_and_descent_never_asks(engine):
     shares = np.random.default_rng(0).dirichlet([2, 3, 4], 2000)
     X, y = shares.astype(np.float32).astype(float), np.arange(2000.0) % 7
     singular = np.linalg.svd(np.column_stack([X, np.ones(2000)]), compute_uv=False)
     assert fastgd.curvature(X).smallest == pytest.approx(singular[-1] ** 2 / 2000, rel=1e-4, abs=0)
     options = {"optimizer": "gd", "max_iter": 100, "tol": 0, "engine": engine}
-    before = fastgd.fit(X, y, **options)
-    monkeypatch.setattr(Data, "precision", float(np.finfo(np.float32).eps))
-    assert_same_bits(fastgd.fit(X, y, **options), before)
+    assert_same_bits(fastgd.fit(X.astype(np.float32), y, **options), fastgd.fit(X, y, **options))
