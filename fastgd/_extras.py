@@ -3,7 +3,10 @@
 import importlib
 from types import ModuleType
 
+from fastgd._kernels.interrupts import holding_interrupts
 
+
+@holding_interrupts()
 def require(module: str, extra: str) -> ModuleType:
     """Import `module`, or say which extra provides it."""
     try:

@@ -4,6 +4,8 @@ import sys
 import time
 from typing import Any
 
+from fastgd._kernels.interrupts import holding_interrupts
+
 _DELAY_SECONDS = 2.0
 
 
@@ -27,7 +29,8 @@ class Progress:
                 return
             if not (self._wanted or _is_watched()):
                 return
-            from tqdm import tqdm
+            with holding_interrupts():
+                from tqdm import tqdm
 
             self._bar = tqdm(
                 total=self._total, initial=step, unit="step", unit_scale=True, miniters=1

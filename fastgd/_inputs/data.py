@@ -20,6 +20,13 @@ Merge = Callable[[Any, Any], Any]  # two results into one of the same kind
 PIECE_CELLS = 2**17
 
 
+def shift_columns(X: Any, columns: np.ndarray, shift: np.ndarray) -> Any:
+    """A copy of a CSR matrix, with `shift` taken from every cell of these columns."""
+    n = X.shape[0]
+    starts = np.arange(n + 1, dtype=np.int64) * len(columns)
+    return X - type(X)((np.tile(shift, n), np.tile(columns, n), starts), shape=X.shape)
+
+
 class Piece(NamedTuple):
     """Some consecutive rows, small enough to copy."""
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from fastgd._inputs.data import PIECE_CELLS, Data, Piece
+from fastgd._inputs.data import PIECE_CELLS, Data, Piece, shift_columns
 from fastgd._inputs.summary import Summary, triangle
 from fastgd._linalg.factor import (
     Factor,
@@ -124,10 +124,12 @@ def completed(data: Data, factor: Factor, centre: np.ndarray, ridge: float) -> F
 
 
 def _centred(piece: Piece, centre: np.ndarray) -> tuple[Any, np.ndarray]:
-    """The cells, centred if they are dense, and what is still to be taken from them."""
+    """The cells, centred in the columns that are mostly stored, and the rest of the centre."""
     if isinstance(piece.X, np.ndarray):
         return piece.X - centre, np.zeros(len(centre))
-    return piece.X, centre
+    is_full = 2 * np.bincount(piece.X.indices, minlength=len(centre)) > len(piece.y)
+    full = np.flatnonzero(is_full)
+    return shift_columns(piece.X, full, centre[full]), centre * ~is_full
 
 
 def _overlaps(null: np.ndarray, centre: np.ndarray, piece: Piece) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastgd._inputs.convert import Labels, as_array
-from fastgd._inputs.data import Piece, Sweeper, merge_extended
+from fastgd._inputs.data import Piece, Sweeper, merge_extended, shift_columns
 from fastgd._inputs.dense import Dense
 from fastgd._inputs.local import (
     SEGMENT,
@@ -119,7 +119,7 @@ class Sparse(Local):
         if centre is not None and len(offsets := self._offset_columns):
             # Moving a large offset into the intercept would cancel its digits. Such a column
             # is stored in nearly every row anyway, so it is centred here, in a copy.
-            table = _layout(self._centred(offsets, centre[offsets]))
+            table = _layout(shift_columns(self.X, offsets, centre[offsets]))
             centre, whole = self.zeros(), centre
             centre[:] = whole
             centre[offsets] = 0
@@ -129,11 +129,6 @@ class Sparse(Local):
     def _offset_columns(self) -> np.ndarray:
         summary = self.survey(False) if self._summary is None else self._summary
         return np.flatnonzero(summary.mean[:-1] ** 2 > _OFFSET * summary.variance[:-1])
-
-    def _centred(self, columns: np.ndarray, centre: np.ndarray) -> Any:
-        starts = np.arange(self.n + 1, dtype=np.int64) * len(columns)
-        parts = np.tile(centre, self.n), np.tile(columns, self.n), starts
-        return self.X - type(self.X)(parts, shape=self.X.shape)
 
     def batch_table(self, size: int, centre: np.ndarray | None) -> tuple[Table, np.ndarray | None]:
         sweeper = self.sweeper(centre, None)
@@ -206,7 +201,7 @@ class Sparse(Local):
         The mostly `full` columns are shifted first. The others' means are small beside their
         spread, so shifting their products afterwards cancels no digits.
         """
-        table = _layout(self._centred(full, shift[full])) if len(full) else self.table
+        table = _layout(shift_columns(self.X, full, shift[full])) if len(full) else self.table
         products = np.zeros((self.d + 1, self.d + 1))
         for edges in self.segments:
             for start, stop in itertools.pairwise(edges):

@@ -8,6 +8,7 @@ from fastgd._inputs.data import Piece
 from fastgd._inputs.dense import Dense
 from fastgd._inputs.gram import completed, factor_by_cholesky, resolution
 from fastgd._inputs.reduction import by_qr
+from fastgd._kernels.interrupts import holding_interrupts
 from fastgd._linalg import row_space
 from fastgd._linalg.factor import Factor, Resolution, column_norms, pivoted_qr
 from fastgd._linalg.row_space import RowSpace
@@ -113,7 +114,8 @@ def _explains_more(
     errors: np.ndarray,
 ) -> bool:
     """Whether `fine` fits y better than rounding accounts for, and than chance does (an F-test)."""
-    from scipy.special import fdtri
+    with holding_interrupts():
+        from scipy.special import fdtri
 
     summary, sweeper = data.summary(), data.sweeper(centre, None, repeated=False)
     weights = data.zeros()

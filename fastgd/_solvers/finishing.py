@@ -27,12 +27,21 @@ def with_minimum_norm(
     At the edge of rank no such thing is defined, and what the factor offers has another fit.
     """
     weights = preconditioner.minimum_norm(point.weights)
-    if weights is point.weights:
+    if weights is point.weights or _blurs_the_fit(weights, point, rounding):
         return point
     shortest = evaluate(weights)
     if rounding.is_rise(point, shortest, _MOST_RISE):
         shortest = evaluate(weights - preconditioner.solve(shortest.gradient))
     return point if rounding.is_rise(point, shortest, _MOST_RISE) else shortest
+
+
+def _blurs_the_fit(weights: np.ndarray, point: Point, rounding: Rounding) -> bool:
+    """Whether these weights bring more rounding errors, and so many that their cost means little.
+
+    Shorter in the user's units can be far longer in scaled ones.
+    """
+    harmless = _MOST_RISE * (rounding.residual(point) ** 2 + _MOST_RISE * rounding.target)
+    return rounding.fit_error(weights) > max(2 * rounding.fit_error(point.weights), harmless**0.5)
 
 
 def _user_intercept(landscape: Landscape, weights: np.ndarray) -> float:

@@ -38,7 +38,7 @@ def with_pair(pairs: np.ndarray, *pair: np.ndarray) -> np.ndarray:
 
 
 class LBFGS(Solver):
-    name = "lbfgs"
+    method = "lbfgs"
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)

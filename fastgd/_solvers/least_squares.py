@@ -18,7 +18,7 @@ _SIZE_DECADES = 16  # and likewise a squared gradient
 class Newton(Solver):
     """The factor's own errors make this take a few steps: iterative refinement."""
 
-    name = "newton"
+    method = "newton"
     _solved: tuple[Point, np.ndarray] | None = None
 
     def _newton_step(self, point: Point) -> np.ndarray:
@@ -45,7 +45,7 @@ class Newton(Solver):
 class Conjugate(Solver):
     """Conjugate gradients, with residual replacement (van der Vorst and Ye, 2000)."""
 
-    name = "conjugate_gradients"
+    method = "conjugate_gradients"
     _search: ConjugateGradients | None = None
 
     def _search_from(self, point: Point, direction: np.ndarray | None = None) -> ConjugateGradients:

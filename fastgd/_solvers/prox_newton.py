@@ -34,7 +34,7 @@ _HARD_BLOCK = 1e4  # a condition of the dense columns that steps by scale would 
 
 
 class ProxNewton(Solver):
-    name = "prox_newton"
+    method = "prox_newton"
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)

@@ -37,6 +37,10 @@ class Rounding:
         """The length of the scaled coefficients."""
         return norm((weights * self._landscape.spread)[:-1])
 
+    def fit_error(self, weights: np.ndarray) -> float:
+        """In a fitted value."""
+        return self._row_error * self.size(weights)
+
     def gradient_error(self, point: Point) -> float:
         """In any one scaled direction, with the rounding of cells narrower than float64."""
         data = self._landscape.data
@@ -49,7 +53,7 @@ class Rounding:
         `step_size` is the scaled length of the step that promises to lead there. The gradient's
         error along it is part of that promise.
         """
-        of_weights = (self._row_error * self.size(point.weights)) ** 2
+        of_weights = self.fit_error(point.weights) ** 2
         of_intercept = 4 * EPS * abs(point.weights[-1]) + 2 * EPS * abs(point.intercept or 0)
         residual = self.residual(point)
         of_gradient = self._column_error * residual * step_size

@@ -17,7 +17,7 @@ from fastgd._solvers.point import Point
 from fastgd._solvers.preconditioner import Preconditioner
 from fastgd._solvers.proof import Proof
 from fastgd._solvers.prox_newton import ProxNewton
-from fastgd._solvers.solver import Solver
+from fastgd._solvers.solver import FACTORED, Solver
 from fastgd._status import Status
 
 _ALWAYS_FACTORED = 4000  # columns of tall, dense data that is not easy
@@ -78,7 +78,8 @@ class SelfTuning(Run):
         if self.settings.l1:
             return np.inf
         data = self._hessian.data
-        if self._hessian.is_factored or data.reduction or choice.factors_at_once(data):
+        was_factored = self._hessian.is_factored or self.start.solver.endswith(FACTORED)
+        if was_factored or data.reduction or choice.factors_at_once(data):
             return 0
         if not choice.can_factor(data):
             return np.inf

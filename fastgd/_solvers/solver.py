@@ -12,6 +12,7 @@ from fastgd._solvers.proof import Proof
 
 State = tuple[np.ndarray, ...]  # each as long as the weights
 
+FACTORED = "+factor"  # ends the name of a solver that a factor preconditions
 _CAUTION = 16  # how much smaller a squared gradient must get after each proof that fails
 
 
@@ -23,7 +24,7 @@ class Gauge(NamedTuple):
 
 
 class Solver(abc.ABC):
-    name: ClassVar[str]  # saved with its state
+    method: ClassVar[str]
 
     def __init__(
         self, settings: Settings, evaluate: Evaluate, proof: Proof, preconditioner: Preconditioner
@@ -31,6 +32,11 @@ class Solver(abc.ABC):
         self.settings, self.evaluate, self.proof = settings, evaluate, proof
         self.preconditioner = preconditioner
         self.aim = proof.threshold
+
+    @property
+    def name(self) -> str:
+        """Saved with its state, which means nothing under another preconditioner."""
+        return self.method + (FACTORED if self.preconditioner.is_exact else "")
 
     @abc.abstractmethod
     def gauge(self, point: Point) -> Gauge: ...
