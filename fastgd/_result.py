@@ -179,6 +179,7 @@ class Result:
             "provenance": self._provenance._asdict(),
             "origin_step": checkpoint.origin_step,
             "solver": checkpoint.solver,
+            "notes": dict(checkpoint.notes),
         }
         history = {name: getattr(self.history, name) for name in _HISTORY_ARRAYS}
         arrays = {f"history_{name}": array for name, array in history.items() if array is not None}
@@ -223,6 +224,7 @@ def _restore(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Result:
         memory=tuple(arrays["memory"]),
         origin_step=int(header["origin_step"]),
         solver=header.get("solver", ""),
+        notes=tuple(dict(header.get("notes", {})).items()),
     )
     rmse, r2 = arrays["scores"].tolist()
     return Result(

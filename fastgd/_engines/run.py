@@ -35,6 +35,7 @@ class Checkpoint(NamedTuple):
     memory: tuple[np.ndarray, ...] = ()  # the optimizer's, each as long as the weights
     origin_step: int = 0  # where the spectral engine started
     solver: str = ""  # which method of the self-tuning descent `memory` belongs to
+    notes: tuple[tuple[str, float], ...] = ()  # that descent's scalars, by name
 
 
 def first_checkpoint(weights: np.ndarray, threshold: float) -> Checkpoint:

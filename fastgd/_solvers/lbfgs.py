@@ -12,7 +12,7 @@ from fastgd._engines import choice
 from fastgd._kernels.algebra import quasi_newton
 from fastgd._linalg.vectors import EPS, inner
 from fastgd._solvers.line_search import wolfe_search
-from fastgd._solvers.local_model import LocalModel, huber_weights
+from fastgd._solvers.local_model import LocalModel, huber_damping, huber_weights
 from fastgd._solvers.point import Point
 from fastgd._solvers.solver import Gauge, Solver, State
 
@@ -82,7 +82,7 @@ class LBFGS(Solver):
         whole, delta = self.proof.hessian, self.settings.huber_delta
         assert delta is not None
         size = abs(inner(point.gradient, self.preconditioner.solve(point.gradient)))
-        reweigh = huber_weights(whole.centre, point.weights, delta, size)
+        reweigh = huber_weights(whole.centre, point.weights, delta, huber_damping(size, delta))
         columns = self.preconditioner.independent_columns()
         if columns is not None and not len(columns):
             return

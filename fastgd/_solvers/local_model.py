@@ -18,18 +18,19 @@ from fastgd._solvers.preconditioner import ALL_COLUMNS
 _LEAST_DAMPING = 1e-6  # keeps the curvature of columns that only outliers hold up
 
 
-def huber_weights(
-    centre: np.ndarray, weights: np.ndarray, delta: float, gradient_size: float
-) -> Reweigh:
+def huber_damping(gradient_size: float, delta: float) -> float:
+    """Falls with the gradient (Li, Fukushima, Qi and Yamashita, 2004)."""
+    return min(max(gradient_size**0.5 / delta, _LEAST_DAMPING), 1.0)
+
+
+def huber_weights(centre: np.ndarray, weights: np.ndarray, delta: float, damping: float) -> Reweigh:
     """Row weights that give a squared loss the curvature of Huber's at `weights`.
 
-    An outlier has none. Far from the optimum it is given `delta / |residual|`, as in iteratively
-    reweighted least squares, and less as the gradient falls, until this is Newton's method
-    (regularised as by Li, Fukushima, Qi and Yamashita, 2004).
+    An outlier has none, but is given `damping * delta / |residual|`. At 1 that is iteratively
+    reweighted least squares, whose steps always descend, and at 0 it is Newton's method.
     """
     coef = weights[:-1]
     intercept = weights[-1] - inner(centre[: len(coef)], coef)
-    damping = min(max(gradient_size**0.5 / delta, _LEAST_DAMPING), 1.0)
     return functools.partial(_reweighed, coef, intercept, delta, damping)
 
 

@@ -13,6 +13,8 @@ from fastgd._solvers.point import Point
 from fastgd._solvers.preconditioner import Preconditioner
 
 _QUASI_NEWTON_TRIALS, _TRIALS = 4, 60
+_STILL_STEEP = 0.9  # a step that leaves this share of the slope is tried at greater length
+_STRIDE = 8.0
 
 # Gives the point at these weights if its cost is lower than the current one's.
 Attempt = Callable[[np.ndarray], Point | None]
@@ -43,12 +45,27 @@ def orthant_step(
     ]
     if triples:
         quasi_newton(np.array(triples), downhill, direction)
-    for trial in range(_TRIALS):
-        if trial == _QUASI_NEWTON_TRIALS:
-            direction = plain
+
+    def attempt_along(direction: np.ndarray) -> Point | None:
         moved = weights[free] + direction
         moved[moved * signs < 0] = 0
-        if after := attempt(scattered(moved, free, len(weights))):
+        return attempt(scattered(moved, free, len(weights)))
+
+    def is_as_steep(after: Point) -> bool:
+        slope = inner(after.least_subgradient(l1)[free], direction)
+        return slope < -_STILL_STEEP * inner(downhill, direction) < 0
+
+    if after := attempt_along(direction):
+        # Far from the data Huber's cost is a slope, not a bowl, and unit steps would crawl.
+        while not triples and is_as_steep(after):
+            direction *= _STRIDE
+            further = attempt_along(direction)
+            if further is None or further.cost >= after.cost:
+                break
+            after = further
+        return after
+    for trial in range(1, _TRIALS):
+        direction = plain if trial == _QUASI_NEWTON_TRIALS else direction / 2
+        if after := attempt_along(direction):
             return after
-        direction /= 2
     return point

@@ -14,7 +14,7 @@ from fastgd._linalg.factor import Factor
 from fastgd._linalg.lasso import by_coordinates
 from fastgd._linalg.vectors import inner, norm
 from fastgd._solvers.lbfgs import with_pair
-from fastgd._solvers.local_model import LocalModel, huber_weights
+from fastgd._solvers.local_model import LocalModel, huber_damping, huber_weights
 from fastgd._solvers.orthant import Attempt, orthant_step
 from fastgd._solvers.point import Point
 from fastgd._solvers.preconditioner import Preconditioner
@@ -27,7 +27,7 @@ _STAGE_RATIO = 10.0
 _STAGE_SLACK = 1.2  # a stage is over when no unused column's slope is this far above it
 _FIRST_REWEIGHING = 8  # the step from which Huber's curvature is taken row by row
 _LEAST_SHARE = 1e-12
-_BACKTRACKS = 30  # each to a quarter of the step
+_BACKTRACKS, _SHRINKAGE = 30, 4.0
 _CLOSE_COSTS = 1e-9  # costs that differ by a smaller share may do so by rounding
 _CRAWL = 1e-6  # a Newton step that gains a smaller share of the cost should end the descent
 _HARD_BLOCK = 1e4  # a condition of the dense columns that steps by scale would be slow on
@@ -40,21 +40,22 @@ class ProxNewton(Solver):
         super().__init__(*arguments)
         self._hessian = self.proof.hessian
         self._pairs = np.empty((0, 2, self._hessian.data.d + 1))
-        self._is_careful = False  # whether the Gram matrix has proved too coarse
+
+    @property
+    def _is_careful(self) -> bool:
+        """Whether to pay for the exact minimum of each model."""
+        return self.notes.needs_active_set or self.notes.failed_proofs > 0
 
     def gauge(self, point: Point) -> Gauge:
         is_hidden = self.proof.rounding.hides(point, point.size, point.size**0.5)
         return Gauge(point.size, point.size <= self.aim or is_hidden)
-
-    def note_failed_proof(self) -> None:
-        super().note_failed_proof()
-        self._is_careful = True
 
     def advance(self, point: Point, step: int) -> Point:
         for l1 in self._stages(point):
             after = self._step(point, l1, step)
             if after.cost < point.cost:
                 break
+            self.notes.highest_stage = l1 / 2
         change = after.gradient - point.gradient
         self._pairs = with_pair(self._pairs, after.weights - point.weights, change)
         return after
@@ -72,6 +73,7 @@ class ProxNewton(Solver):
         slopes = np.abs(point.gradient[:-1])
         is_real = slopes * scale > self.proof.rounding.distance(point, 0.0) ** 0.5
         level = slopes.max(initial=l1, where=is_real & (point.weights[:-1] == 0)) / _STAGE_SLACK
+        level = min(level, _STAGE_RATIO * self.notes.highest_stage)
         count = math.ceil((math.log(level) - math.log(l1)) / math.log(_STAGE_RATIO))
         return [l1 * _STAGE_RATIO**power for power in range(count - 1, 0, -1)] + [l1]
 
@@ -120,7 +122,8 @@ class ProxNewton(Solver):
         delta, reweigh = self.settings.huber_delta, None
         if delta is not None and (step >= _FIRST_REWEIGHING or self._is_careful):
             size = norm(point.least_subgradient(l1) * self._hessian.inverse_spread) ** 2
-            reweigh = huber_weights(self._hessian.centre, point.weights, delta, size)
+            self.notes.damping = min(max(self.notes.damping, huber_damping(size, delta)), 1.0)
+            reweigh = huber_weights(self._hessian.centre, point.weights, delta, self.notes.damping)
         model = LocalModel(self._hessian, columns, reweigh)
         start, matrix = point.weights[model.columns], model.hessian.matrix()
         share = self._huber_share(model, matrix) if delta and reweigh is None else 1.0
@@ -130,8 +133,10 @@ class ProxNewton(Solver):
             is_settled = by_coordinates(matrix, gradient, coef, l1 / share, threshold)
             if is_settled and (after := self._towards(attempt, point, model, coef, share)):
                 is_crawling = after.cost > (1 - _CRAWL) * point.cost and after.size > point.size / 4
-                self._is_careful = is_crawling and l1 == self.settings.l1
+                self.notes.needs_active_set = is_crawling and l1 == self.settings.l1
                 return after
+            self.notes.needs_active_set = True
+            coef = start
         residual = self.proof.rounding.residual(point)
         coef = model.lasso(point, l1, residual, guess=coef).coef
         after = self._towards(attempt, point, model, coef, 1.0)
@@ -148,13 +153,17 @@ class ProxNewton(Solver):
     def _towards(
         self, attempt: Attempt, point: Point, model: LocalModel, coef: np.ndarray, share: float
     ) -> Point | None:
-        """The model's minimum. Huber's curvature changes on the way, so that may be too far."""
+        """The model's minimum. Huber's curvature changes on the way, so that may be too far.
+
+        The next model's damping follows the outcome (Levenberg and Marquardt).
+        """
         step = model.whole_step(coef - point.weights[model.columns], point.gradient)
         step[-1] /= share
-        for _ in range(_BACKTRACKS if self.settings.huber_delta else 1):
+        for backtracks in range(_BACKTRACKS if self.settings.huber_delta else 1):
             if after := attempt(point.weights + step):
+                self.notes.damping *= _SHRINKAGE ** (backtracks or -1)
                 return after
-            step /= 4
+            step /= _SHRINKAGE
         return None
 
     @functools.cached_property

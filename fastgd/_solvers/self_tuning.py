@@ -8,11 +8,22 @@ import numpy as np
 
 from fastgd._engines import choice
 from fastgd._engines.run import BURST_SECONDS, Checkpoint, Run
-from fastgd._kernels.step import COST, FAR, MOVED, RUNNING, STALLED, STEP, movement, review
+from fastgd._kernels.step import (
+    CONVERGED,
+    COST,
+    FAR,
+    MOVED,
+    RUNNING,
+    STALLED,
+    STEP,
+    movement,
+    review,
+)
 from fastgd._solvers import finishing
 from fastgd._solvers.factoring import MAX_CONDITION
 from fastgd._solvers.lbfgs import LBFGS
 from fastgd._solvers.least_squares import Conjugate, Newton
+from fastgd._solvers.notes import Notes
 from fastgd._solvers.point import Point
 from fastgd._solvers.preconditioner import Preconditioner
 from fastgd._solvers.proof import Proof
@@ -24,25 +35,7 @@ _ALWAYS_FACTORED = 4000  # columns of tall, dense data that is not easy
 _MOST_PROBE_PASSES = 60
 _EASY_STEPS = 100  # easy data needs fewer
 _MOST_UNFACTORED_STEPS = 2000  # leaves most of the default max_iter for steps with a factor
-_VISIBLE_FALL = 1e-13  # of the cost
 _PROOF_SECONDS, _PROOF_PASSES = 5e-3, 20  # what a proof may spend, beyond the steps so far
-
-
-class _Stagnation:
-    """Counts the steps since the gradient last halved or the cost last fell."""
-
-    def __init__(self) -> None:
-        self.steps, self._size, self._cost = 0, np.inf, np.inf
-
-    def note(self, size: float, cost: float) -> None:
-        self.steps += 1
-        if size < self._size / 2 or cost < self._cost * (1 - _VISIBLE_FALL):
-            self.steps, self._size, self._cost = 0, min(size, self._size), min(cost, self._cost)
-
-    @property
-    def is_suspect(self) -> bool:
-        """After 2, 4, 8, ... steps: the point may be as good as rounding allows."""
-        return self.steps > 1 and self.steps.bit_count() == 1
 
 
 class SelfTuning(Run):
@@ -63,9 +56,8 @@ class SelfTuning(Run):
         if self.engine != "fused":
             self._leave_compressed_rows()
         self._factor_at = self._plan_factor()
-        self._saved = self.start.solver, self.start.memory
+        self._saved = self.start  # for its solver, memory and notes
         self._returned: tuple[int, Point] | None = None  # the last step, if it converged
-        self._is_shortest = False
 
     def _leave_compressed_rows(self) -> None:
         """Their rounding errors are those of QR, which the weakest directions do not stand."""
@@ -93,15 +85,15 @@ class SelfTuning(Run):
         # A descent that is not easy is likely to go on for several times its steps so far.
         return min(passes, max(passes / 8, _EASY_STEPS), _MOST_UNFACTORED_STEPS)
 
-    def _new_solver(self) -> Solver:
+    def _new_solver(self, notes: Notes) -> Solver:
         hessian, settings = self._hessian, self.settings
         arguments = settings, self._evaluate, self._proof
         if settings.l1:
-            return ProxNewton(*arguments, Preconditioner(hessian.inverse_spread))
+            return ProxNewton(*arguments, Preconditioner(hessian.inverse_spread), notes)
         preconditioner = hessian.exact if self.step >= self._factor_at else hessian.approximate
         if not self._is_quadratic:
-            return LBFGS(*arguments, preconditioner)
-        return (Newton if preconditioner.is_exact else Conjugate)(*arguments, preconditioner)
+            return LBFGS(*arguments, preconditioner, notes)
+        return (Newton if preconditioner.is_exact else Conjugate)(*arguments, preconditioner, notes)
 
     def _evaluate(self, weights: np.ndarray) -> Point:
         cost, size = self.measure(weights)
@@ -110,23 +102,25 @@ class SelfTuning(Run):
     def _measured(self, point: Point) -> Point:
         return point if point.is_measured else self._evaluate(point.weights)
 
+    def _resume(self) -> tuple[Solver, Point]:
+        start = self.start
+        solver, point = self._new_solver(Notes()), self._evaluate(start.weights)
+        if start.solver == solver.name:
+            solver.notes = Notes(**dict(start.notes))
+            if start.memory and len(start.memory[0]) == self.d + 1:
+                point = solver.restore(start.memory, point, start.levels[COST])
+        return solver, point
+
     def bursts(self) -> Iterator[int]:
-        start, pause = self.start, time.perf_counter() + BURST_SECONDS
-        point, moved = self._evaluate(start.weights), int(start.levels[MOVED])
-        solver, stagnation = self._new_solver(), _Stagnation()
-        if start.memory and start.solver == solver.name and len(start.memory[0]) == self.d + 1:
-            point = solver.restore(start.memory, point, start.levels[COST])
+        pause, moved = time.perf_counter() + BURST_SECONDS, int(self.start.levels[MOVED])
+        solver, point = self._resume()
         while True:
-            is_converged = is_stuck = False
-            if np.isfinite(point.cost):
-                gauge = solver.gauge(point)
-                stagnation.note(gauge.size, point.cost)
-                is_stuck = stagnation.steps > solver.patience(self.step)
-                is_suspect = is_stuck or (stagnation.is_suspect and point.is_measured)
-                if gauge.is_near or is_suspect:
-                    point, is_converged = self._conclude(solver, point, is_stuck)
-            status = self._review(solver, point, is_converged, moved)
-            if status == RUNNING and is_stuck and self.settings.tol:
+            notes = tuple(vars(solver.notes).items())  # a resumed run judges this point again
+            point, verdict = self._judge(solver, point)
+            memory = () if verdict == CONVERGED else solver.state()
+            self._saved = self._saved._replace(solver=solver.name, memory=memory, notes=notes)
+            status = self._review(point, verdict == CONVERGED, moved)
+            if status == RUNNING and verdict == STALLED and self.settings.tol:
                 if self.step < self._factor_at < np.inf:
                     self._factor_at = self.step + 1
                 else:
@@ -140,9 +134,22 @@ class SelfTuning(Run):
             before, point = point.weights, self._descend(solver, point)
             self.monitor.counts[STEP] += 1
             if self.step >= self._factor_at and not solver.preconditioner.is_exact:
-                solver, stagnation = self._new_solver(), _Stagnation()
+                solver = self._new_solver(Notes())
                 point = self._with_minimum_norm(solver, self._measured(point))
             moved = self._moved(before, point.weights)
+
+    def _judge(self, solver: Solver, point: Point) -> tuple[Point, int]:
+        """`CONVERGED`, `STALLED` or `RUNNING`, and the point with any finishing touches."""
+        if not np.isfinite(point.cost):
+            return point, RUNNING
+        gauge, notes = solver.gauge(point), solver.notes
+        notes.count_step(gauge.size, point.cost)
+        is_stuck = notes.idle_steps > solver.patience(self.step)
+        if gauge.is_near or is_stuck or (notes.is_idling and point.is_measured):
+            point, is_converged = self._conclude(solver, point, is_stuck)
+            if is_converged:
+                return point, CONVERGED
+        return point, STALLED if is_stuck else RUNNING
 
     def _descend(self, solver: Solver, point: Point) -> Point:
         """One step, which never raises the cost beyond rounding."""
@@ -170,19 +177,19 @@ class SelfTuning(Run):
         """The point with its finishing touches, and whether it is proved to have converged."""
         if self._is_rough:
             return point, True
-        if self._is_shortest and not self.settings.tol:
+        if solver.notes.is_shortest and not self.settings.tol:
             return point, False
         point = self._measured(point)
         is_proved = self._is_proved(point, is_stuck)
-        if is_proved and not self._is_shortest:
-            self._is_shortest = True
+        if is_proved and not solver.notes.is_shortest:
+            solver.notes.is_shortest = True
             if (shortest := self._with_minimum_norm(solver, point)) is not point:
                 point, is_proved = shortest, self._is_proved(shortest, is_stuck)
         if is_proved and self.settings.tol:
             for returned in self._ways_to_return(solver, point):
                 if returned is point or self._is_proved(returned, is_stuck):
                     return returned, True
-        solver.note_failed_proof()
+        solver.notes.failed_proofs += 1
         return point, False
 
     def _ways_to_return(self, solver: Solver, point: Point) -> Iterator[Point]:
@@ -194,9 +201,8 @@ class SelfTuning(Run):
             yield first
         yield finishing.as_returned(self._evaluate, self.landscape, point, self._proof.threshold)
 
-    def _review(self, solver: Solver, point: Point, is_converged: bool, moved: int) -> int:
+    def _review(self, point: Point, is_converged: bool, moved: int) -> int:
         self.weights[: self.d + 1], self.monitor.levels[MOVED] = point.weights, moved
-        self._saved = solver.name, () if is_converged else solver.state()
         if is_converged:
             self._returned = self.step, point
         gap = 0.0 if is_converged else np.inf
@@ -207,10 +213,10 @@ class SelfTuning(Run):
         return FAR if step_tol is None else movement(self.objective, before, after, step_tol)
 
     def memory(self) -> tuple[np.ndarray, ...]:
-        return self._saved[1]
+        return self._saved.memory
 
     def checkpoint(self) -> Checkpoint:
-        return super().checkpoint()._replace(solver=self._saved[0])
+        return super().checkpoint()._replace(solver=self._saved.solver, notes=self._saved.notes)
 
     def last_row(self, checkpoint: Checkpoint, status: Status) -> np.ndarray:
         row = super().last_row(checkpoint, status)

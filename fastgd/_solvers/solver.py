@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from fastgd._options import Settings
+from fastgd._solvers.notes import Notes
 from fastgd._solvers.point import Evaluate, Point
 from fastgd._solvers.preconditioner import Preconditioner
 from fastgd._solvers.proof import Proof
@@ -13,7 +14,7 @@ from fastgd._solvers.proof import Proof
 State = tuple[np.ndarray, ...]  # each as long as the weights
 
 FACTORED = "+factor"  # ends the name of a solver that a factor preconditions
-_CAUTION = 16  # how much smaller a squared gradient must get after each proof that fails
+_CAUTION = 1 / 16  # each proof that fails lowers the aim by this factor
 
 
 class Gauge(NamedTuple):
@@ -27,11 +28,20 @@ class Solver(abc.ABC):
     method: ClassVar[str]
 
     def __init__(
-        self, settings: Settings, evaluate: Evaluate, proof: Proof, preconditioner: Preconditioner
+        self,
+        settings: Settings,
+        evaluate: Evaluate,
+        proof: Proof,
+        preconditioner: Preconditioner,
+        notes: Notes,
     ) -> None:
         self.settings, self.evaluate, self.proof = settings, evaluate, proof
-        self.preconditioner = preconditioner
-        self.aim = proof.threshold
+        self.preconditioner, self.notes = preconditioner, notes
+
+    @property
+    def aim(self) -> float:
+        """The squared gradient at which the proof is worth trying."""
+        return self.proof.threshold * _CAUTION**self.notes.failed_proofs
 
     @property
     def name(self) -> str:
@@ -48,9 +58,6 @@ class Solver(abc.ABC):
     def patience(self, step: int) -> int:
         """How many steps without progress mean that rounding has put an end to it."""
         return 50 + step // 4
-
-    def note_failed_proof(self) -> None:
-        self.aim /= _CAUTION
 
     def state(self) -> State:
         """What `restore` needs to take the very same steps."""
