@@ -3,7 +3,7 @@
 import abc
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Checkpoint(NamedTuple):
     memory: tuple[np.ndarray, ...] = ()  # the optimizer's, each as long as the weights
     origin_step: int = 0  # where the spectral engine started
     solver: str = ""  # which method of the self-tuning descent `memory` belongs to
-    notes: tuple[tuple[str, float], ...] = ()  # that descent's scalars, by name
+    notes: tuple[tuple[str, Any], ...] = ()  # that descent's scalars, by name
 
 
 def first_checkpoint(weights: np.ndarray, threshold: float) -> Checkpoint:

@@ -60,6 +60,7 @@ class Preconditioner:
         inverse_spread = self._inverse_spread[free]
         if not isinstance(self.inverse, Factor):
             return Preconditioner(inverse_spread)
+        assert isinstance(self.columns, np.ndarray)
         _, in_block, in_free = np.intersect1d(self.columns, free, True, return_indices=True)
         errors = 2 * EPS * self.inverse.scale[in_block]
         factor = pivoted_qr(self.inverse.rows()[:, in_block], Resolution(errors, errors))
