@@ -13,6 +13,7 @@ from fastgd._solvers.solver import Gauge, Solver, State
 _SPARE_DIGITS = 1e4  # squared: each coefficient is asked for two digits more than `tol`
 _COST_DECADES = 5  # a cost found by subtraction is measured again once it has fallen by so many
 _SIZE_DECADES = 16  # and likewise a squared gradient
+_ALL_DECADES = 24  # or by these less the decades of the preconditioner's condition
 
 
 class Newton(Solver):
@@ -27,12 +28,10 @@ class Newton(Solver):
         return self._solved[1]
 
     def gauge(self, point: Point) -> Gauge:
-        rounding, inverse = self.proof.rounding, self.preconditioner.inverse
-        assert inverse is not None
-        step = self._newton_step(point)
+        rounding, step = self.proof.rounding, self._newton_step(point)
         distance = abs(inner(point.gradient, step))
         # Each step gains many digits, so ask for those of every coefficient, not only of the fit.
-        is_near = distance * inverse.condition * _SPARE_DIGITS <= self.aim
+        is_near = distance * self.preconditioner.condition * _SPARE_DIGITS <= self.aim
         return Gauge(distance, is_near or rounding.hides(point, distance, rounding.size(step)))
 
     def advance(self, point: Point, step: int) -> Point:
@@ -57,8 +56,9 @@ class Conjugate(Solver):
 
     def gauge(self, point: Point) -> Gauge:
         size = self._search_from(point).size
-        bound = min(self.proof.remainder(point, point.gradient, size), 2 * point.cost)
-        return Gauge(size, bound <= self.aim)
+        # The preconditioner may magnify errors less than feared, so go on while steps help.
+        bound = self.proof.remainder(point, point.gradient, size, condition=1.0)
+        return Gauge(size, min(bound, 2 * point.cost) <= self.aim)
 
     def advance(self, point: Point, step: int) -> Point:
         search = self._search_from(point)
@@ -69,9 +69,10 @@ class Conjugate(Solver):
         weights, fall = advance
         weights += point.weights
         cost = point.cost - fall
+        size_decades = _ALL_DECADES - int(math.log10(self.preconditioner.condition))
         if not (
             self._crosses(point.cost, cost, _COST_DECADES)
-            or self._crosses(earlier_size, search.size, _SIZE_DECADES)
+            or self._crosses(earlier_size, search.size, min(max(size_decades, 1), _SIZE_DECADES))
         ):
             return Point(weights, cost, search.gradient, math.nan)
         after, expected_size = self.evaluate(weights), search.size

@@ -25,6 +25,7 @@ class Preconditioner:
     ) -> None:
         self._inverse_spread, self._multiple = inverse_spread, multiple
         self.inverse, self.columns, self.is_exact = inverse, columns, is_exact
+        self.condition = 1.0 if inverse is None else inverse.condition
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         step = gradient * self._inverse_spread

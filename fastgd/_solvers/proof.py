@@ -48,15 +48,18 @@ class Proof:
         if hessian.is_factored or choice.factor_seconds(hessian.data) <= seconds:
             return self._by_factor(point)
         search = ConjugateGradients(hessian.times, hessian.approximate.solve, point.gradient)
-        return self._by_iteration(point, search, seconds)[0]
+        return self._by_iteration(point, search, hessian.approximate.condition, seconds)[0]
 
-    def remainder(self, point: Point, gradient: np.ndarray, size: float) -> float:
+    def remainder(self, point: Point, gradient: np.ndarray, size: float, condition: float) -> float:
         """A bound on what a gradient has to gain, from the smallest curvature.
 
-        `size` is its squared length under the approximate preconditioner.
+        `size` is its squared length under a preconditioner of this `condition`, which magnifies
+        its errors. Without an intercept a large condition may come from offsets instead, which
+        can hide a slow direction between the dense columns and the others.
         """
         hessian = self.hessian
-        if size <= self.rounding.gradient_error(point) ** 2:
+        magnification = condition if hessian.fit_intercept else 1.0
+        if size <= self.rounding.gradient_error(point) ** 2 * magnification:
             return 0.0
         bound = size / max(hessian.smallest_curvature, _UNKNOWN_CURVATURE)
         if not hessian.l2:
@@ -81,7 +84,7 @@ class Proof:
         return self._beyond_rounding(point, distance, step)
 
     def _by_iteration(
-        self, point: Point, search: ConjugateGradients, seconds: float
+        self, point: Point, search: ConjugateGradients, condition: float, seconds: float
     ) -> tuple[float, np.ndarray]:
         """The remaining Newton step, found by conjugate gradients: its gap, and the step."""
         step, distance = np.zeros(len(point.weights)), 0.0
@@ -89,7 +92,7 @@ class Proof:
             found = self._beyond_rounding(point, distance, step) if distance else 0.0
             if found > self.threshold:
                 break
-            gap = found + self.remainder(point, search.gradient, search.size)
+            gap = found + self.remainder(point, search.gradient, search.size, condition)
             if gap <= self.threshold:
                 return gap, step
             if (advance := search.advance()) is None:
@@ -153,10 +156,10 @@ class Proof:
             lambda gradient: scattered(preconditioner.solve(gradient[free]), free, len(gradient)),
             point.least_subgradient(self._l1) * is_free,
         )
-        gap, step = self._by_iteration(point, search, seconds)
+        gap, step = self._by_iteration(point, search, preconditioner.condition, seconds)
         if gap > self.threshold:
             return gap
         after = point._replace(gradient=point.gradient + self.hessian.times(step))
         wanted = after.least_subgradient(self._l1) * ~is_free
         size = norm(wanted * self.hessian.inverse_spread) ** 2
-        return gap + self.remainder(point, wanted, size)
+        return gap + self.remainder(point, wanted, size, condition=1.0)

@@ -159,6 +159,8 @@ class SelfTuning(Run):
             if point.weights[:-1].any():
                 point = self._with_minimum_norm(solver, point)
         after = solver.advance(point, self.step)
+        if self._rounding.is_rise(point, after):
+            point = self._measured(point)  # a recurrence may have promised too much
         return point if self._rounding.is_rise(point, after) else after
 
     def _with_minimum_norm(self, solver: Solver, point: Point) -> Point:
