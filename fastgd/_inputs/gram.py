@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+from scipy.linalg import blas
 
 from fastgd._inputs.data import PIECE_CELLS, Data, Piece, shift_columns
 from fastgd._inputs.summary import Summary, triangle
@@ -114,10 +115,12 @@ def completed(data: Data, factor: Factor, centre: np.ndarray, ridge: float) -> F
     corner = pivoted_qr(rows, Resolution(*errors))
 
     order = np.append(corner.order, np.flatnonzero(corner.scale == 0))
-    square = np.triu(factor.square)
-    top = np.hstack([square, -square @ (null[trusted] * scale)[:, order]])
-    bottom = np.hstack([np.zeros((corner.rank, factor.rank)), corner.rows()[:, order]])
-    whole = Factor(np.vstack([top, bottom]), np.append(trusted, doubtful[order]), factor.scale)
+    rank = factor.rank
+    upper = np.zeros((rank + corner.rank, len(factor.order)), order="F")
+    upper[:rank, :rank] = factor.square
+    upper[:rank, rank:] = blas.dtrmm(-1.0, factor.square, (null[trusted] * scale)[:, order])
+    upper[rank:, rank:] = corner.rows()[:, order]
+    whole = Factor(upper, np.append(trusted, doubtful[order]), factor.scale)
     relative = resolution(summary, factor.scale).usual[whole.order] / factor.scale[whole.order]
     whole.noise = relative.max() * whole.condition**0.5
     return whole

@@ -1,12 +1,8 @@
 """Preconditioned conjugate gradients (Hestenes and Stiefel, 1952), one step at a time."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from fastgd._linalg.vectors import EPS, inner
-
-Operator = Callable[[np.ndarray], np.ndarray]
+from fastgd._linalg.vectors import EPS, Operator, inner
 
 _FLAT = (16 * EPS) ** 2  # less curvature than this, beside the preconditioner's, is rounding
 

@@ -12,7 +12,8 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from fastgd._kernels.algebra import factor_in_place
-from fastgd._linalg.vectors import EPS
+from fastgd._linalg.projection import off_span, onto_span
+from fastgd._linalg.vectors import EPS, Operator
 
 _THREADS_PAY_FROM = 1400  # columns; below, LAPACK's spinning threads cost more than they gain
 _SMALLEST_PIVOT = 1e-12  # of a unit diagonal; a smaller one may be the products' rounding
@@ -103,25 +104,22 @@ class Factor:
             return shortest
         shortest[self.order] = coef[self.order]
         if self.rank < len(self.order):
-            columns, constraints, basis, triangle = self._row_space
-            shortest[columns] = 0
-            if len(constraints):
-                levels = constraints @ coef[columns]
-                shortest[columns] = basis @ lapack.dtrtrs(triangle, levels, trans=1)[0]
+            columns, shorten = self._shortener
+            shortest[columns] = shorten(coef[columns])
         return shortest
 
     @functools.cached_property
-    def _row_space(self) -> tuple[np.ndarray, ...]:
+    def _shortener(self) -> tuple[np.ndarray, Operator]:
+        """The columns in a dependence, and the projection that shortens their coefficients."""
         # Left in, rounding noise would tie a column in tiny units to every dependence.
         floor = min(16 * self.noise, _LARGEST_NOISE) * np.abs(self.dependence).max(axis=0)
         ties = np.where(np.abs(self.dependence) > floor, self.dependence, 0.0)
         tied = np.flatnonzero(ties.any(axis=1))
         columns = np.concatenate([self.independent[tied], self.order[self.rank :]])
-        constraints = np.hstack([np.eye(len(tied)), ties[tied]]) * self.scale[columns]
-        by_size = np.argsort(-self.scale[columns], kind="stable")  # so QR keeps the small ones
-        columns, constraints = columns[by_size], constraints[:, by_size]
-        basis, triangle, pivots = scipy.linalg.qr(constraints.T, mode="economic", pivoting=True)
-        return columns, constraints[pivots], basis, triangle
+        scale, nullity = self.scale[columns, None], ties.shape[1]
+        if len(tied) > nullity:  # work in the smaller of the two spaces
+            return columns, off_span(np.vstack([-ties[tied], np.eye(nullity)]) / scale)
+        return columns, onto_span(np.vstack([np.eye(len(tied)), ties[tied].T]) * scale)
 
 
 def column_norms(matrix: np.ndarray) -> np.ndarray:

@@ -1,9 +1,6 @@
 """Inverting the Hessian of wide data, where the products of rows are the smaller matrix."""
 
-from collections.abc import Callable
-
 import numpy as np
-import scipy.linalg
 
 from fastgd._linalg.factor import (
     Factor,
@@ -13,7 +10,8 @@ from fastgd._linalg.factor import (
     pivoted_cholesky,
     pivoted_qr,
 )
-from fastgd._linalg.vectors import EPS, norm
+from fastgd._linalg.projection import sorted_qr
+from fastgd._linalg.vectors import EPS, Operator, norm
 
 _MAX_CONDITION = 1e9  # of the rows' products, which a solve goes through twice
 _ABOVE_NOISE = 1e3  # a row this much longer than its rounding errors has a direction of its own
@@ -100,7 +98,7 @@ def _without_dependent_rows(
     return rows[: len(kept)], stretch(stretch(gram[np.ix_(kept, kept)]).T)
 
 
-def _stretcher(shares: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+def _stretcher(shares: np.ndarray) -> Operator:
     """Multiplies by the root of `I + shares.T @ shares`, which makes up for the dropped rows."""
     _, singular, directions = np.linalg.svd(shares, full_matrices=False)
     growth = np.hypot(1, singular) - 1
@@ -108,14 +106,8 @@ def _stretcher(shares: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
 
 
 def by_orthogonal_basis(rows: np.ndarray, ridge: float) -> RowSpace:
-    """The safe way, where a ridge makes the answer unique.
-
-    With the columns sorted by size, QR keeps the digits of small ones (Cox and Higham, 1998).
-    """
-    by_size = np.argsort(-column_norms(rows), kind="stable")
-    sorted_basis, triangle, _ = scipy.linalg.qr(rows[:, by_size].T, mode="economic", pivoting=True)
-    basis = np.empty((len(triangle), rows.shape[1]))
-    basis[:, by_size] = sorted_basis.T
+    """The safe way, where a ridge makes the answer unique."""
+    basis, triangle, _ = sorted_qr(rows.T)
     coordinates = np.vstack([triangle.T, ridge**0.5 * np.eye(len(triangle))])
     errors = EPS * column_norms(coordinates)
-    return RowSpace(basis, None, pivoted_qr(coordinates, Resolution(errors, errors)))
+    return RowSpace(basis.T, None, pivoted_qr(coordinates, Resolution(errors, errors)))

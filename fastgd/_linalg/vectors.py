@@ -1,8 +1,11 @@
 """Arithmetic on vectors of weights."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
+
+Operator = Callable[[np.ndarray], np.ndarray]
 
 EPS = float(np.finfo(float).eps)
 _BLAS_THREADS_FROM = 8192  # OpenBLAS splits a dot product from about 10,000 entries

@@ -26,8 +26,8 @@ class Rounding:
         spread = min(landscape.target_spread, self._largest_slope)
         self.target = settings.loss_factor * spread**2
         # The error of a sum grows with the root of its length (Higham and Mary, 2019).
-        row_length = data.cells / data.n
-        self._row_error = EPS * (4 + row_length**0.5 / 2) * (_SPARSE_GROWTH if data.is_sparse else 1)
+        growth = _SPARSE_GROWTH if data.is_sparse else 1
+        self._row_error = EPS * (4 + (data.cells / data.n) ** 0.5 / 2) * growth
         self._column_error = EPS * (8 + data.n**0.5 / 8)
 
     def residual(self, point: Point) -> float:
