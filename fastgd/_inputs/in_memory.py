@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from fastgd._inputs.convert import Labels, instance_of
+from fastgd._inputs.convert import Labels, instance_of, is_frame
 from fastgd._inputs.dense import Dense
 from fastgd._inputs.local import Local
 from fastgd._inputs.names import check_same_index
 from fastgd._inputs.precision import precision_of_type
 from fastgd._inputs.sparse import Sparse, as_csr
+from fastgd._inputs.sparse_frame import SparseFrame
 from fastgd._inputs.tables import Numbers, as_table, as_vector
 
 
@@ -54,6 +55,9 @@ def local_data(X: Any, y: Any, sample_weight: Any, labels: Labels, n_threads: in
     if weight is not None:
         check_length(rows, len(weight), "sample_weight", labels)
     check_same_index((labels.X, X), (labels.y, y), ("sample_weight", sample_weight))
-    data = (Sparse if is_sparse(table) else Dense)(table, target, weight, labels, n_threads)
+    kind: type[Local] = Dense
+    if is_sparse(table):
+        kind = SparseFrame if is_frame(X) else Sparse
+    data = kind(table, target, weight, labels, n_threads)
     data.precision = precision
     return data
