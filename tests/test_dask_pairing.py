@@ -135,14 +135,61 @@ def test_frames_that_keep_their_order_can_be_split_in_any_way(source, split, fro
     assert_close(weights_of(fastgd.fit(*split(frame))), expected())
 
 
-def test_arrays_of_a_frame_that_were_persisted_apart(from_csv):
+def persisted_frames(frame):
+    return frame[FEATURES].persist(), frame.y.persist()
+
+
+def in_pieces():
+    return [TABLE[top : top + 150].reset_index(drop=True) for top in range(0, ROWS, 150)]
+
+
+NEVER_SHUFFLED = {
+    "from_pandas": lambda: lazy(partitions=7),
+    "short last partition": lambda: dd.from_pandas(TABLE, chunksize=170),
+    "repartition": lambda: lazy().repartition(npartitions=2),
+    "reset_index": lambda: lazy().reset_index(drop=True),
+    "concat": lambda: dd.concat([lazy(piece, 1) for piece in in_pieces()]),
+    "from_map": lambda: dd.from_map(lambda j: in_pieces()[j], range(4), meta=TABLE[:0]),
+}
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("split", [persisted_arrays, persisted_frames])
+@pytest.mark.parametrize("make", NEVER_SHUFFLED.values(), ids=NEVER_SHUFFLED)
+def test_evenly_cut_columns_can_be_persisted_apart(make, split):
+    assert_close(weights_of(fastgd.fit(*split(make()))), expected())
+
+
+def test_arrays_of_a_file_can_be_persisted_apart(from_csv):
     assert_close(weights_of(fastgd.fit(*persisted_arrays(from_csv()))), expected())
+
+
+@each_shuffle
+def test_shuffled_arrays_that_were_persisted_apart_are_refused(make):
     with pytest.raises(ValueError, match="persisted apart"):
-        fastgd.fit(*persisted_arrays(merged()))
-    with pytest.warns(UserWarning, match="persisted apart"):
-        assert_close(weights_of(fastgd.fit(*persisted_arrays(lazy()))), expected())
-    with pytest.warns(UserWarning, match="persisted apart"):
-        fastgd.fit(*persisted_arrays(merged().repartition(npartitions=2)))
+        fastgd.fit(*persisted_arrays(make()))
+
+
+@pytest.mark.parametrize("split", [persisted_arrays, persisted_frames])
+def test_even_cuts_do_not_excuse_a_visible_shuffle(split):
+    frame = lazy(TABLE.assign(group=TABLE.key % 4)).set_index("group", divisions=[0, 2, 3])
+    assert frame.map_partitions(len).compute().tolist() == [ROWS // 2] * 2
+    with pytest.raises(ValueError, match="persisted apart"):
+        fastgd.fit(*split(frame))
+
+
+def test_a_persisted_merge_beside_a_computed_y_is_refused():
+    frame = merged()
+    for y in frame.y.compute(), frame.y.compute().to_numpy():
+        with pytest.raises(ValueError, match="computed apart"):
+            fastgd.fit(frame[FEATURES].persist(), y)
+
+
+def test_the_labels_of_an_xarray_y_are_compared():
+    y = TABLE.y.to_xarray()
+    assert_close(weights_of(fastgd.fit(lazy()[FEATURES], y)), expected())
+    with pytest.raises(ValueError, match="different indexes"):
+        fastgd.fit(lazy()[FEATURES], y[::-1])
 
 
 def test_what_shows_that_shuffled_rows_belong_together(from_csv):

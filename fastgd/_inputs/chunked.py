@@ -11,7 +11,8 @@ from fastgd._inputs.convert import CellError, Labels
 from fastgd._inputs.data import Data, Merge, Piece, Reweigh, Sweeper, T, merge_extended
 from fastgd._inputs.in_memory import local_data, refuse_empty
 from fastgd._inputs.local import Local
-from fastgd._inputs.pairing import Pairing, PairingError, find_mismatch
+from fastgd._inputs.pairing import Pairing, find_mismatch
+from fastgd._inputs.partitioned import PairingError
 from fastgd._inputs.partitions import dask, declared_precision, width_of
 from fastgd._inputs.precision import Precision, coarser
 from fastgd._inputs.reduction import reduce
@@ -26,6 +27,7 @@ from fastgd._linalg.vectors import EPS
 
 _FAN_IN = 8
 _TASK_SECONDS = 1e-3
+_GUESSED_ROWS = 10**5  # in a chunk that has not been counted
 
 
 class _Surveyed(NamedTuple):
@@ -125,7 +127,7 @@ class Chunked(Data):
         n, self.d = self._pairing.rows, width_of(X)
         self.precision = declared_precision(X)
         self.labels, self.n_threads, self.is_weighted = labels, n_threads, sample_weight is not None
-        self.n = 10**5 * len(self._pairing.chunks) if n is None else n
+        self.n = _GUESSED_ROWS * len(self._pairing.chunks) if n is None else n
         refuse_empty((self.n, self.d), labels)
         self.cells = self.n * self.d
 
@@ -136,7 +138,7 @@ class Chunked(Data):
     def over_chunks(self, function: Callable[[Local], T], merge: Merge) -> T:
         """Merge as a tree whose shape is fixed, so that no lost worker changes a bit."""
         merged = self._compute(function, merge)
-        if isinstance(merged, PairingError) and not self._pairing.is_counted:
+        if isinstance(merged, PairingError) and not self._pairing.is_recut:
             self._pairing.recut()
             merged = self._compute(function, merge)
         if isinstance(merged, PairingError):

@@ -24,6 +24,11 @@ def is_dask_frame(value: Any) -> bool:
     return instance_of(value, "dask.dataframe", "DataFrame", "Series")
 
 
+def is_persisted_frame(value: Any) -> bool:
+    """Whether this is what `persist` returned, and not something derived from that."""
+    return is_dask_frame(value) and type(value.expr).__name__ == "FromGraph"
+
+
 def whole_rows(collection: Any, argument: str) -> Any:
     """A Dask frame, or a Dask array that is cut only between rows."""
     if is_dask_frame(collection):

@@ -13,6 +13,8 @@ from fastgd._inputs.partitions import dask, is_dask_frame
 _SHUFFLE = re.compile(r"(?:(?:disk|task|simple|p2p)shuffle|hashjoinp2p|broadcastjoin)-")
 # Fused tasks are named after their first step. These steps keep the order of their source.
 _READER = re.compile(r"read[-_]|frompandas-|from_?array-|array-|original-")
+# A shuffle ends by dropping a column of its own, and later steps are fused with that.
+_AFTER_SHUFFLE = re.compile(rf"getitem-(?!values-|_to_string_dtype-)\w+-|{_SHUFFLE.pattern}")
 _FRAME_TO_ARRAY = re.compile(r"(?:^|-)values-")
 
 
@@ -23,34 +25,42 @@ class RowOrder(NamedTuple):
     persisted: frozenset[str] = frozenset()  # parts of frames, whose history is lost
 
     @property
-    def is_bare_array(self) -> bool:
-        """Persisted straight from `from_pandas`, `repartition` or `concat`, not from a shuffle."""
-        return any(map(_FRAME_TO_ARRAY.match, self.persisted))
+    def hints_at_a_shuffle(self) -> bool:
+        """Whether the lost history seems to have ended in one."""
+        return any(map(_AFTER_SHUFFLE.match, self.persisted))
 
-    def may_differ(self, other: "RowOrder") -> bool:
-        return self.shuffles != other.shuffles or self.is_persisted_apart(other)
+    @property
+    def may_hide_a_shuffle(self) -> bool:
+        """A broadcast merge leaves no more trace than the taking of columns."""
+        return self.hints_at_a_shuffle or any(each.startswith("getitem") for each in self.persisted)
 
     def is_persisted_apart(self, other: "RowOrder") -> bool:
         return bool(self.persisted and other.persisted and not self.persisted & other.persisted)
 
 
 def row_order(collection: Any) -> RowOrder:
-    names, computed = set(), set()
-    for key, task in collection.__dask_graph__().items():
-        name = str(key[0] if isinstance(key, tuple) else key)
-        names.add(name)
-        is_alias = isinstance(task, tuple)
-        if isinstance(key, tuple) and not is_alias and not dask.core.istask(task):
-            computed.add(name)
-    if not (is_dask_frame(collection) or any(map(_FRAME_TO_ARRAY.search, names))):
-        computed.clear()  # arrays that were never frames have their rows at fixed places
-    persisted = frozenset(name for name in computed if not _READER.match(name))
+    graph = dict(collection.__dask_graph__())
+    names = set(map(_name, graph))
     shuffles = set(filter(_SHUFFLE.match, names))
     # Dask joins Parquet partitions by how few columns are read, so their cuts vary by query.
     if is_dask_frame(collection) and any(name.startswith("read_parquet") for name in names):
         steps = collection.expr.lower_completely().walk()
         shuffles.update(step._name for step in steps if _order_follows_cuts(step))
-    return RowOrder(frozenset(shuffles), persisted)
+    if not (is_dask_frame(collection) or any(map(_FRAME_TO_ARRAY.search, names))):
+        return RowOrder(frozenset(shuffles))  # arrays that were never frames keep their order
+    computed = {_name(key) for key, task in graph.items() if _is_computed_part(key, task)}
+    persisted = {name for name in computed if not _READER.match(name)}
+    return RowOrder(frozenset(shuffles), frozenset(persisted))
+
+
+def _name(key: Any) -> str:
+    """The key of a part is a name and its place."""
+    return str(key[0] if isinstance(key, tuple) else key)
+
+
+def _is_computed_part(key: Any, task: Any) -> bool:
+    is_alias = isinstance(task, tuple)
+    return isinstance(key, tuple) and not is_alias and not dask.core.istask(task)
 
 
 def _order_follows_cuts(step: Any) -> bool:
