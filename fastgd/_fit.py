@@ -23,7 +23,8 @@ def fit(X: Any, y: Any, **options: Unpack[Options]) -> Result:
 
     Args:
         X: Rows by columns, or one column: an array, memory map, pandas or Polars object,
-            SciPy sparse matrix or Dask collection. It is never changed.
+            Arrow table, xarray `DataArray`, SciPy sparse matrix or Dask collection. It is
+            never changed.
         y: One number for each row.
 
     Keyword Args:

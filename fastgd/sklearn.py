@@ -41,6 +41,15 @@ def _stand_in(X: Any) -> Any:
     return pd.DataFrame(np.empty((0, len(labels))), columns=labels)
 
 
+def _check_target(y: Any) -> None:
+    """scikit-learn's warning for a column vector, and its error for complex numbers."""
+    if _is_lazy(y) or is_arrow_column(y) or instance_of(y, "polars", "Series", "DataFrame"):
+        return  # NumPy would compute it, or may have no type for it
+    target = np.asarray(y)
+    if target.ndim == 2 or target.dtype.kind == "c":
+        column_or_1d(target, warn=True)
+
+
 def _row_weights(sample_weight: Any) -> Any:
     """One weight for all rows is no weighting, since the loss is a weighted mean."""
     if isinstance(sample_weight, numbers.Real):
@@ -142,10 +151,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         if y is None:
             raise ValueError("GDRegressor requires y to be passed, but the target y is None")
         X = self._validate(X, reset=True)
-        if not (_is_lazy(y) or is_arrow_column(y) or instance_of(y, "polars", "Series")):
-            target = np.asarray(y)
-            if target.ndim == 2 or target.dtype.kind == "c":
-                column_or_1d(target, warn=True)
+        _check_target(y)
         sample_weight = _row_weights(sample_weight)
         options = {
             name: getattr(self, name) for name in Settings._fields
@@ -165,11 +171,11 @@ class GDRegressor(RegressorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on this data."""
-        sample_weight = _row_weights(sample_weight)
-        if not (_is_lazy(X) or _is_lazy(y)):
-            return super().score(X, y, sample_weight)
-        # scikit-learn would compute the predictions and y apart, perhaps in different orders.
         check_is_fitted(self)
+        sample_weight = _row_weights(sample_weight)
+        if not _is_lazy(y) and hasattr(y, "__len__") and len(y) == 1:
+            return super().score(X, y, sample_weight)  # warns that one row has no R²
+        # scikit-learn would ignore the indexes, and compute lazy predictions apart from y.
         X = self._validate(X, reset=False)
         model = self.coef_, self.intercept_, self._names_to_match(X)
         return r_squared(*mean_squared_error(X, y, sample_weight, *model))

@@ -122,7 +122,10 @@ def test_wide_polars_numbers():
     frame = pl.from_pandas(FRAME).cast({"a": pl.Int128, "b": pl.Decimal(20, 3)})
     frame = frame.with_columns(pl.col("a") * 2**40 * 2**40)
     assert_allclose(fastgd.fit(frame, Y).coef, [2.0**-79, 3])
-    assert_allclose(GDRegressor().fit(frame, pl.Series(Y).cast(pl.Int128)).coef_, [2.0**-79, 3])
+    for y in pl.Series(Y).cast(pl.Int128), pl.DataFrame({"y": Y}).cast(pl.Int128):
+        model = GDRegressor().fit(frame, y)
+        assert_allclose(model.coef_, [2.0**-79, 3])
+        assert model.score(frame, y) == pytest.approx(1)
 
 
 def test_a_polars_series_of_arrays_is_a_table():
@@ -163,6 +166,43 @@ def test_lazy_queries_share_one_order():
         fastgd.fit(rows.select("x"), rows.select("key").head(9))
 
 
+def test_lazy_queries_that_each_run_their_own_join_are_refused():
+    def joined():
+        left = pl.LazyFrame({"key": [1, 2, 3], "x": [1.0, 2, 4]})
+        return left.join(pl.LazyFrame({"key": [3, 1, 2], "y": [8.0, 2, 4]}), on="key")
+
+    shared = joined()
+    assert_allclose(fastgd.fit(shared.select("x"), shared.select("y")).coef, [2])
+    with pytest.raises(ValueError, match="no fixed order"):
+        fastgd.fit(joined().select("x"), joined().select("y"))
+
+
+def test_the_index_that_arrow_keeps_from_pandas_is_not_a_column():
+    rows = [3, 0, 4, 1]
+    table = pa.Table.from_pandas(FRAME.iloc[rows])
+    assert table.num_columns == 3
+    result = fastgd.fit(table, Y[rows])
+    assert result.feature_names == ("a", "b")
+    assert_allclose(result.coef, [2, 3])
+    assert_allclose(result.predict(table.select([2, 1, 0])), Y[rows])
+
+
+def test_an_arrow_run_that_was_saved_with_its_printed_columns_for_names():
+    table = pa.Table.from_pandas(FRAME)
+    printed = FRAME.set_axis(list(map(str, table.columns)), axis=1)
+    begun = fastgd.fit(printed, Y, learning_rate=0.05, max_iter=1, tol=0)
+    assert_allclose(fastgd.fit(table, Y, resume=begun, max_iter=10_000).coef, [2, 3])
+
+
+def test_the_estimator_scores_only_rows_that_belong_together():
+    y = pd.Series(Y)
+    model = GDRegressor().fit(FRAME, y)
+    with pytest.raises(ValueError, match="different indexes"):
+        model.score(FRAME, y[::-1])
+    with pytest.warns(UserWarning, match="less than two samples"):
+        assert np.isnan(model.score(FRAME[:1], y[:1]))
+
+
 def test_xarray_labels_of_rows_must_agree():
     X = labelled(FRAME).assign_coords(row=range(5))
     y = xr.DataArray(Y, coords={"row": range(5)}, name="price")
@@ -187,6 +227,23 @@ def test_sparse_pandas_columns_stay_sparse():
     assert_allclose(result.coef, [*np.sin(np.arange(levels)), 2], atol=1e-7)
 
 
+@pytest.mark.parametrize("partitions", [None, 3])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_run_on_filled_columns_resumes_on_sparse_ones(is_weighted, partitions):
+    random, rows = np.random.default_rng(0), 100_000  # several pieces
+    filled = pd.DataFrame({"a": random.normal(size=rows), "b": (random.random(rows) < 0.5) * 1.0})
+    y, weight = random.normal(size=rows), random.random(rows) if is_weighted else None
+
+    def run(frame, **options):
+        X = frame if partitions is None else dd.from_pandas(frame, npartitions=partitions)
+        return fastgd.fit(X, y, sample_weight=weight, learning_rate=0.1, tol=0, **options)
+
+    begun, sparse = run(filled, max_iter=2), filled.astype({"b": pd.SparseDtype(float, 0)})
+    assert_allclose(run(sparse, resume=begun, max_iter=9).coef, run(filled, max_iter=9).coef)
+    with pytest.raises(ValueError, match="same data"):
+        run(sparse.assign(b=sparse.b * 2), resume=begun, max_iter=9)
+
+
 @pytest.mark.parametrize("fill", [np.nan, 1.0])
 def test_sparse_pandas_columns_with_another_fill(fill):
     frame = FRAME.astype({"a": pd.SparseDtype(float, fill), "b": pd.SparseDtype(float, 0)})
@@ -204,6 +261,14 @@ def test_one_row_of_a_frame():
     line = fastgd.fit(FRAME.a, 2 * FRAME.a)
     assert_allclose(line.predict(FRAME.iloc[4]), [12])
     assert_allclose(line.predict(FRAME.a), 2 * FRAME.a)
+
+
+def test_a_row_can_be_scored_but_a_column_is_not_a_row():
+    assert fastgd.fit(FRAME, Y).score(FRAME.iloc[1], Y[1:2]) == 1
+    numbered = pd.DataFrame(CELLS)
+    for frame, column in (FRAME, FRAME.a), (numbered, numbered[0]):
+        with pytest.raises(ValueError, match="pass a table"):
+            fastgd.fit(frame, Y).predict(column)
 
 
 HALF, SINGLE, DOUBLE = 2.0**-10, 2.0**-23, 2.0**-52

@@ -2,6 +2,7 @@
 
 import decimal
 import numbers
+import re
 import sys
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ _ADVICE = {
     "complex numbers": "use the real and imaginary parts as separate columns",
     "nested values": "give each number a column of its own",
 }
+_STORED_INDEX = re.compile(r"__index_level_\d+__")  # Arrow's name for pandas' labels of rows
 
 
 class ColumnList:
@@ -69,6 +71,12 @@ def is_arrow_column(value: Any) -> bool:
 
 def is_arrow_table(value: Any) -> bool:
     return instance_of(value, "pyarrow", "Table", "RecordBatch")
+
+
+def arrow_columns(table: Any) -> list[tuple[str, Any]]:
+    """The name and cells of each column that is data, and not an index kept from pandas."""
+    named = zip(table.column_names, table.columns, strict=True)
+    return [(name, column) for name, column in named if not _STORED_INDEX.fullmatch(name)]
 
 
 def is_frame(value: Any) -> bool:
@@ -131,7 +139,8 @@ def _from_polars(series: Any, argument: str, place: str) -> np.ndarray:
     if dtype.is_nested() and not is_matrix:
         raise _not_numbers("nested values", argument, place)
     if dtype.is_decimal() or instance_of(dtype, "polars", "Int128", "UInt128"):
-        series = series.cast(float)  # NumPy has no such types
+        # NumPy has no such types. Through text, every Polars finds the nearest float.
+        series = series.cast(str).cast(float)
     return np.asarray(series.to_numpy())
 
 

@@ -96,6 +96,7 @@ class Dense(Local):
         )
         weight = None if self.sample_weight is None else self.sample_weight[:count]
         head = Dense(X, self.y[:count], weight, self.labels, self.n_threads)
+        head.precision = self.precision
         head.adopt(self.summary())
         return head
 

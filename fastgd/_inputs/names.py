@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgd._inputs.convert import Names, instance_of, is_arrow_table
+from fastgd._inputs.convert import Names, arrow_columns, instance_of, is_arrow_table
 from fastgd._inputs.queries import is_query
 
 
@@ -14,7 +14,7 @@ def column_labels(X: Any) -> list[Any] | None:
     if isinstance(X, np.ndarray):
         return None
     if is_arrow_table(X):
-        return X.column_names
+        return [name for name, _ in arrow_columns(X)]
     if is_query(X):
         return X.collect_schema().names()
     if instance_of(X, "xarray", "DataArray"):
@@ -54,22 +54,27 @@ def _positions(found: Names, wanted: Names, argument: str) -> list[int]:
 
 def select_by_name(X: Any, wanted: Names | None, argument: str) -> Any:
     """The columns of a frame that were fitted, in their order. Arrays go by position."""
+    if wanted is not None and _must_be_a_row(X, wanted):
+        return _row_as_frame(X, wanted, argument)
     found = names_of(X)
-    if wanted is None or found is None or found == wanted:
+    if wanted is None or found is None or found == wanted or _is_printed_as(X, wanted):
         return X
     positions = _positions(found, wanted, argument)
-    if is_arrow_table(X):
-        return X.select(positions)
-    if is_query(X):
-        return X.select(wanted)
+    if is_arrow_table(X) or is_query(X):
+        return X.select(list(wanted))
     if instance_of(X, "xarray", "DataArray"):
         return X[:, positions]
     labels = list(X.columns)
     return X[[labels[j] for j in positions]]
 
 
-def is_row(X: Any, fitted: Names) -> bool:
-    """Whether `X` is a row of a pandas frame. Rows and columns are both series."""
+def _is_printed_as(X: Any, wanted: Names) -> bool:
+    """Models saved by fastgd 0.1.0 have an Arrow table's printed columns in place of names."""
+    return is_arrow_table(X) and "\n" in wanted[0] and tuple(map(str, X.columns)) == wanted
+
+
+def _must_be_a_row(X: Any, fitted: Names) -> bool:
+    """The rows and the columns of a pandas frame are both series. A column fits only a line."""
     if not instance_of(X, "pandas", "Series"):
         return False
     if len(fitted) > 1:
@@ -77,11 +82,19 @@ def is_row(X: Any, fitted: Names) -> bool:
     return names_of(X) != fitted and X.index.inferred_type == "string" and fitted[0] in X.index
 
 
-def row_as_frame(row: Any, fitted: Names) -> Any:
+def _row_as_frame(row: Any, fitted: Names, argument: str) -> Any:
     """The fitted columns of one row, as a frame."""
-    found = tuple(map(str, row.index))
-    positions = list(range(len(row))) if found == fitted else _positions(found, fitted, "X")
-    return row.iloc[positions].to_frame().T
+    # Numbers label the rows of a column too, whose first cells must not be taken for a row.
+    may_be_a_column = row.index.dtype.kind in "iu" and len(row) != len(fitted)
+    found = () if may_be_a_column else tuple(map(str, row.index))
+    if set(found).isdisjoint(fitted):
+        raise ValueError(
+            f"{argument} is a Series, but the model has {len(fitted)} columns: "
+            "pass a table, such as frame.iloc[[0]] for one row"
+        )
+    if found != fitted:
+        row = row.iloc[_positions(found, fitted, argument)]
+    return row.to_frame().T
 
 
 def row_index(value: Any) -> Any:

@@ -9,7 +9,7 @@ from fastgd._inputs import Data, as_data
 from fastgd._inputs.convert import ColumnList, Labels, Names
 from fastgd._inputs.in_memory import as_matrix, is_dask
 from fastgd._inputs.local import refuse_missing
-from fastgd._inputs.names import is_row, row_as_frame, select_by_name
+from fastgd._inputs.names import select_by_name
 from fastgd._inputs.queries import collected
 
 _PIECE = 2**16  # cells converted to float64 at a time
@@ -23,8 +23,6 @@ def check_width(width: int, fitted: int, argument: str) -> None:
 
 def predict(X: Any, coef: np.ndarray, intercept: float, names: Names | None) -> Any:
     """`X @ coef + intercept`: an array, or for Dask a lazy one."""
-    if names is not None and is_row(X, names):
-        X = row_as_frame(X, names)
     (X,) = collected(select_by_name(X, names, "X"))
     if is_dask(X):
         from fastgd._inputs.partitions import map_rows, width_of

@@ -1,6 +1,7 @@
 """Running Polars' lazy queries, so that their rows stay paired."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,10 @@ from fastgd._inputs.convert import instance_of
 # Steps of a printed plan that return their rows in another order each time they run.
 _UNORDERED_STEP = re.compile(r"^\s*(?:\w+ JOIN:|AGGREGATE|UNIQUE)", re.MULTILINE)
 _RANDOM_STEP = re.compile(r"\.(?:shuffle|sample)\(")
+_NO_FIXED_ORDER = (
+    "a LazyFrame that is joined, grouped, made unique or shuffled has no fixed order, so "
+    "its rows cannot be paired. Call .collect() once, and pass columns of the result"
+)
 
 
 def is_query(value: Any) -> bool:
@@ -31,10 +36,7 @@ def _refuse_separate_orders(values: list[Any]) -> None:
     steps = {tuple(map(str.strip, _UNORDERED_STEP.findall(plan))) for plan in plans}
     is_random = any(map(_RANDOM_STEP.search, plans))  # Polars draws anew for each use
     if len(steps) > 1 or (is_random and len(plans) > 1):
-        raise ValueError(
-            "a LazyFrame that is joined, grouped, made unique or shuffled has no fixed order, so "
-            "its rows cannot be paired. Call .collect() once, and pass columns of the result"
-        )
+        raise ValueError(_NO_FIXED_ORDER)
 
 
 def _collect_together(queries: list[Any]) -> list[Any]:
@@ -44,8 +46,22 @@ def _collect_together(queries: list[Any]) -> list[Any]:
     if len(queries) == 1:
         return [queries[0].collect()]
     packed = [query.select(pl.struct(pl.all()).alias(str(j))) for j, query in enumerate(queries)]
+    together = pl.concat(packed, how="horizontal")
+    if any(map(_UNORDERED_STEP.match, _unshared_steps(together.explain()))):
+        raise ValueError(_NO_FIXED_ORDER)
     try:
-        whole = pl.concat(packed, how="horizontal").collect()
+        whole = together.collect()
     except pl.exceptions.ShapeError as error:
         raise ValueError(f"the LazyFrames have different numbers of rows: {error}") from error
     return [column.struct.unnest() for column in whole.get_columns()]
+
+
+def _unshared_steps(plan: str) -> Iterator[str]:
+    """The lines of an optimised plan, but for those indented under a cache, which run once."""
+    cache_indent = None
+    for line in filter(str.strip, plan.splitlines()):
+        step = line.lstrip()
+        indent = len(line) - len(step)
+        if cache_indent is None or indent <= cache_indent:
+            cache_indent = indent if step.startswith("CACHE") else None
+            yield step

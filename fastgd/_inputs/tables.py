@@ -5,7 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgd._inputs.convert import ColumnList, as_array, instance_of, is_arrow_table, is_frame
+from fastgd._inputs.convert import (
+    ColumnList,
+    arrow_columns,
+    as_array,
+    instance_of,
+    is_arrow_table,
+    is_frame,
+)
 from fastgd._inputs.precision import (
     Precision,
     coarser,
@@ -62,15 +69,14 @@ def _precision(X: Any, cells: np.ndarray) -> Precision:
 
 
 def _from_frame(frame: Any, argument: str, keep_sparse: bool) -> Numbers:
-    shape = (frame.num_rows, frame.num_columns) if is_arrow_table(frame) else frame.shape
-    if 0 in shape:
-        return Numbers(np.empty(shape), EPS)
     if instance_of(frame, "pandas", "DataFrame"):
         return _from_pandas(frame, argument, keep_sparse)
     if is_arrow_table(frame):
-        named = zip(frame.column_names, frame.columns, strict=True)
+        named = arrow_columns(frame)
     else:
-        named = zip(frame.columns, frame.get_columns(), strict=True)
+        named = [(series.name, series) for series in frame.get_columns()]
+    if not (len(frame) and named):
+        return Numbers(np.empty((len(frame), len(named))), EPS)
     columns = _as_columns(named, argument)
     return Numbers(ColumnList(columns), precision_of_columns(each.dtype for each in columns))
 
@@ -80,6 +86,8 @@ def _as_columns(named: Iterable[tuple[Any, Any]], argument: str) -> list[np.ndar
 
 
 def _from_pandas(frame: Any, argument: str, keep_sparse: bool) -> Numbers:
+    if frame.empty:
+        return Numbers(np.empty(frame.shape), EPS)
     dtypes = frame.dtypes.tolist()
     types = set(dtypes)
     precision = precision_of_columns(types if len(types) == 1 else dtypes)
