@@ -7,7 +7,7 @@ import functools
 
 import numpy as np
 
-from fastgd._engines.choice import factor_seconds
+from fastgd._engines.choice import can_factor, factor_seconds
 from fastgd._engines.landscape import Landscape
 from fastgd._engines.plan import NEVER
 from fastgd._engines.run import first_checkpoint
@@ -21,6 +21,7 @@ _PER_MEDIAN = 1.345 / 0.6745  # 95% as efficient as least squares on normal nois
 _NO_LIMIT, _MAX_ROUNDS = 1e120, 200
 _AGREEMENT = 0.8  # a round that keeps this share of the last threshold is the final one
 _ROUGH_TOL, _ROUGH_STEPS = 1e-3, 200
+_UNFACTORED_STEPS = 20  # the residuals then have their size; the weights may take thousands
 _USUAL_ROUNDS = 3
 _LEAST_SPARE_ROWS = 3  # fewer residuals than this say little of the noise
 _EXACT_SHARE = 1e-9  # of the spread of the fitted values
@@ -47,7 +48,8 @@ def default_delta(landscape: Landscape) -> tuple[float, np.ndarray | None]:
 def _from_residuals(landscape: Landscape) -> tuple[float, np.ndarray]:
     """Alternate rough fits and medians until they agree."""
     data = landscape.data
-    rough = landscape.settings._replace(tol=_ROUGH_TOL, max_iter=_ROUGH_STEPS, step_tol=None)
+    steps = _ROUGH_STEPS if can_factor(data) else _UNFACTORED_STEPS
+    rough = landscape.settings._replace(tol=_ROUGH_TOL, max_iter=steps, step_tol=None)
     delta, weights, pile_floor = _NO_LIMIT, np.zeros(data.d + 1), 0.0
     for number in range(_MAX_ROUNDS):
         settings = rough._replace(huber_delta=delta)

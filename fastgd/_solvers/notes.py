@@ -11,9 +11,9 @@ class Notes:
     idle_steps: int = 0  # since the squared gradient last halved or the cost last fell
     least_size: float = math.inf  # of the squared gradient
     least_cost: float = math.inf
-    failed_proofs: int = 0
+    false_alarms: int = 0  # proofs that failed, though the solver's gauge was near
     is_shortest: bool = False  # whether the coefficients have been shortened
-    needs_active_set: bool = False  # under L1: whether the Gram matrix has proved too coarse
+    is_careful: bool = False  # under L1: whether to pay for the exact minimum of each model
     highest_stage: float = math.inf  # under L1: the largest penalty still worth a step
     damping: float = 0.0  # under L1: the least for the next model of Huber's loss
 

@@ -41,11 +41,6 @@ class ProxNewton(Solver):
         self._hessian = self.proof.hessian
         self._pairs = np.empty((0, 2, self._hessian.data.d + 1))
 
-    @property
-    def _is_careful(self) -> bool:
-        """Whether to pay for the exact minimum of each model."""
-        return self.notes.needs_active_set or self.notes.failed_proofs > 0
-
     def gauge(self, point: Point) -> Gauge:
         is_hidden = self.proof.rounding.hides(point, point.size, point.size**0.5)
         return Gauge(point.size, point.size <= self.aim or is_hidden)
@@ -84,7 +79,11 @@ class ProxNewton(Solver):
             return self._newton_step(attempt, point, l1, step, None)
         columns = self._working_set(point, l1)
         seconds = choice.seconds_of_steps(data, _FREE_PASSES + step)
-        if l1 > self.settings.l1 or self._is_careful or (data.n <= data.d and not data.is_sparse):
+        if (
+            l1 > self.settings.l1
+            or self.notes.is_careful
+            or (data.n <= data.d and not data.is_sparse)
+        ):
             seconds += _BRIEF_SECONDS
         if len(columns) and choice.working_set_seconds(data, len(columns)) <= seconds:
             return self._newton_step(attempt, point, l1, step, columns)
@@ -108,7 +107,7 @@ class ProxNewton(Solver):
         """The columns in use, and as many again of those that most want to be."""
         scale = self._hessian.inverse_spread
         need = (np.abs(point.least_subgradient(l1)) * scale)[:-1]
-        if self._is_careful:  # one at the brink may be called in by the others' step
+        if self.notes.is_careful:  # one at the brink may be called in by the others' step
             need[self.proof.columns_at_stake(point)] = np.inf
         is_used = point.weights[:-1] != 0
         need[is_used] = np.inf
@@ -120,7 +119,7 @@ class ProxNewton(Solver):
         self, attempt: Attempt, point: Point, l1: float, step: int, columns: np.ndarray | None
     ) -> Point:
         delta, reweigh = self.settings.huber_delta, None
-        if delta is not None and (step >= _FIRST_REWEIGHING or self._is_careful):
+        if delta is not None and (step >= _FIRST_REWEIGHING or self.notes.is_careful):
             size = norm(point.least_subgradient(l1) * self._hessian.inverse_spread) ** 2
             self.notes.damping = min(max(self.notes.damping, huber_damping(size, delta)), 1.0)
             reweigh = huber_weights(self._hessian.centre, point.weights, delta, self.notes.damping)
@@ -128,14 +127,14 @@ class ProxNewton(Solver):
         start, matrix = point.weights[model.columns], model.hessian.matrix()
         share = self._huber_share(model, matrix) if delta and reweigh is None else 1.0
         coef = start.copy()
-        if not self._is_careful:
+        if not self.notes.is_careful:
             gradient, threshold = model.slopes(point.gradient) / share, self.aim / 100
             is_settled = by_coordinates(matrix, gradient, coef, l1 / share, threshold)
             if is_settled and (after := self._towards(attempt, point, model, coef, share)):
                 is_crawling = after.cost > (1 - _CRAWL) * point.cost and after.size > point.size / 4
-                self.notes.needs_active_set = is_crawling and l1 == self.settings.l1
+                self.notes.is_careful = is_crawling and l1 == self.settings.l1
                 return after
-            self.notes.needs_active_set = True
+            self.notes.is_careful = True
             coef = start
         residual = self.proof.rounding.residual(point)
         coef = model.lasso(point, l1, residual, guess=coef).coef

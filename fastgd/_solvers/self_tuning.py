@@ -149,6 +149,8 @@ class SelfTuning(Run):
             point, is_converged = self._conclude(solver, point, is_stuck)
             if is_converged:
                 return point, CONVERGED
+            notes.false_alarms += int(gauge.is_near)
+            notes.is_careful = True
         return point, STALLED if is_stuck else RUNNING
 
     def _descend(self, solver: Solver, point: Point) -> Point:
@@ -191,7 +193,6 @@ class SelfTuning(Run):
             for returned in self._ways_to_return(solver, point):
                 if returned is point or self._is_proved(returned, is_stuck):
                     return returned, True
-        solver.notes.failed_proofs += 1
         return point, False
 
     def _ways_to_return(self, solver: Solver, point: Point) -> Iterator[Point]:

@@ -14,7 +14,7 @@ from fastgd._solvers.proof import Proof
 State = tuple[np.ndarray, ...]  # each as long as the weights
 
 FACTORED = "+factor"  # ends the name of a solver that a factor preconditions
-_CAUTION = 1 / 16  # each proof that fails lowers the aim by this factor
+_CAUTION = 1 / 16  # each false alarm lowers the aim by this factor
 
 
 class Gauge(NamedTuple):
@@ -41,7 +41,7 @@ class Solver(abc.ABC):
     @property
     def aim(self) -> float:
         """The squared gradient at which the proof is worth trying."""
-        return self.proof.threshold * _CAUTION**self.notes.failed_proofs
+        return self.proof.threshold * _CAUTION**self.notes.false_alarms
 
     @property
     def name(self) -> str:
