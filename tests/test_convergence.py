@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.optimize
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
@@ -74,6 +75,26 @@ def test_a_tiny_l1_penalty_recovers_the_true_columns(l1):
     assert result.converged
     assert result.n_iter < 100
     assert_allclose(result.coef, truth, atol=3 * l1 + 1e-10)
+
+
+@pytest.mark.parametrize(("n", "d"), [(60, 300), (40, 6000)])
+def test_a_tiny_l1_penalty_on_noisy_wide_data_is_basis_pursuit(n, d):
+    X, y = regression(n, d)
+    least = scipy.optimize.linprog(np.ones(2 * d), A_eq=np.hstack([X, -X]), b_eq=y).fun
+    result = fastgd.fit(X, y, l1=1e-10, fit_intercept=False)
+    assert result.converged
+    assert result.n_iter < 100
+    assert np.abs(result.coef).sum() == pytest.approx(least, rel=1e-7)
+    assert_allclose(result.predict(X), y, atol=1e-7)
+
+
+@pytest.mark.parametrize("l1", [0.02, 100])
+@pytest.mark.parametrize("shape", [(300, 5), (100, 400)])
+def test_huber_under_l1_crosses_a_large_offset(shape, l1):
+    X, y = regression(*shape)
+    near, far = (fastgd.fit(X, y + by, loss="huber", huber_delta=1, l1=l1) for by in (0, 1e6))
+    assert far.converged
+    assert far.cost == pytest.approx(near.cost, rel=1e-8)
 
 
 @pytest.mark.parametrize(("size", "density"), [(3000, 0.001), (3000, 0.003), (600, 0.02)])

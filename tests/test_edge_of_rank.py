@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import fastgd
 from tests.hard_problems import KINDS, cost_of, hard_problem, reference_fits
-from tests.reference import assert_close, least_squares, weights_of
+from tests.reference import assert_close, assert_same_bits, least_squares, weights_of
 
 CONTAINERS = {
     "dense": np.asarray,
@@ -93,26 +93,61 @@ def test_l1_finds_the_difference_of_two_timestamps(container):
     assert cost_of(weights_of(result), X, y, l1=1e-3) <= 0.0248
 
 
-def years_and_groups(n, groups):
+def years_and_groups(n, groups, one_year_a_group):
     """Powers of the year beside a one-hot block, y, and the least root mean square error."""
     random = np.random.default_rng(0)
     group, year = random.integers(groups, size=n), random.integers(1990, 2025, n).astype(float)
+    if one_year_a_group:
+        year = year[group]
     one_hot = sp.csr_array((np.ones(n), (np.arange(n), group)), shape=(n, groups))
     y = np.sin(year / 5) + random.standard_normal(groups)[group] + random.normal(0, 0.1, n)
     powers = np.arange(1, 6)
     # Taking out each group's mean leaves a small, well-conditioned problem with the same error.
     table = pd.DataFrame(np.column_stack([((year[:, None] - 2007) / 17) ** powers, y]))
     within = (table - table.groupby(group).transform("mean")).to_numpy()
-    least = (np.linalg.lstsq(within[:, :-1], within[:, -1], rcond=None)[1][0] / n) ** 0.5
+    residual = within[:, -1]
+    if not one_year_a_group:
+        residual = residual - within[:, :-1] @ least_squares(within[:, :-1], residual)[1:]
+    least = np.mean(residual**2) ** 0.5
     return sp.hstack([sp.csr_array(year[:, None] ** powers), one_hot], format="csr"), y, least
 
 
 @pytest.mark.parametrize(("n", "groups"), [(5000, 300), (60_000, 12_000)])
-def test_powers_beside_a_one_hot_block(n, groups):
-    X, y, least = years_and_groups(n, groups)
+@pytest.mark.parametrize("one_year_a_group", [False, True])
+def test_powers_beside_a_one_hot_block(n, groups, one_year_a_group):
+    X, y, least = years_and_groups(n, groups, one_year_a_group)
     result = fastgd.fit(X, y)
     assert result.converged
     assert np.mean((result.predict(X) - y) ** 2) ** 0.5 == pytest.approx(least, rel=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"l2": 1e-7}, {"l1": 1e-6}, LOSSES[-1]], ids=in_words)
+@pytest.mark.parametrize("kind", KINDS)
+def test_hard_columns_beside_too_many_others_to_factor(kind, options):
+    """Each further column holds a row of its own, so the best fit is known from the block alone."""
+    X, y = hard_problem(kind, seed=1, n=3000)
+    extra = 9000
+    mean_row = np.tile(X.mean(axis=0), (extra, 1))
+    own = sp.eye_array(len(y) + extra, extra, k=-len(y), dtype=X.dtype) * 1e6
+    cells = sp.hstack([sp.csr_array(np.vstack([X, mean_row])), own], format="csr")
+    share = len(y) / cells.shape[0]
+    scaled = options | {name: options[name] * share for name in ("l1", "l2") if name in options}
+    result = fastgd.fit(cells, np.append(y, np.arange(extra) % 3), **scaled)
+    best = cost_of(weights_of(fastgd.fit(X, y, **options)), X, y, **options)
+    assert result.converged
+    assert cost_of(weights_of(result)[:-extra], X, y, **options) <= best * (1 + COST_NOISE)
+
+
+@pytest.mark.parametrize("options", COSTS[::2], ids=in_words)
+@pytest.mark.parametrize("kind", [KINDS[0], KINDS[3]])
+@pytest.mark.parametrize("n", [20, 100])
+def test_a_fit_resumes_to_the_bit_from_any_step(kind, n, options):
+    X, y = hard_problem(kind, seed=0, n=n)
+    unbroken = fastgd.fit(X, y, **options)
+    for step in range(0, unbroken.n_iter, max(unbroken.n_iter // 8, 1)):
+        with pytest.warns(fastgd.ConvergenceWarning):
+            begun = fastgd.fit(X, y, max_iter=step, **options)
+        assert_same_bits(fastgd.fit(X, y, resume=begun, max_iter=10_000), unbroken)
 
 
 def test_sparse_powers_under_l1():

@@ -33,7 +33,6 @@ def minimise(
     l1: float,
     errors: np.ndarray,
     residual: float,
-    guess: np.ndarray | None = None,
 ) -> Minimum:
     """Minimise `gradient @ step + |rows @ step|² / 2 + l1 * sum(abs(coef + step))`.
 
@@ -44,7 +43,7 @@ def minimise(
     scale[scale == 0] = 1
     start = coef * scale
     search = _Search(rows / scale, gradient / scale, l1 / scale, errors / scale, start)
-    is_exact = search.run(start if guess is None else guess * scale, residual)
+    is_exact = search.run(residual)
     changed = np.sign(search.coef) != np.sign(start)
     gains = search.l1 * np.abs(start) + search.gradient() * start
     return Minimum(
@@ -77,8 +76,8 @@ class _Search:
     def gradient(self) -> np.ndarray:
         return self._first_gradient + self.fitted @ self.columns
 
-    def run(self, guess: np.ndarray, residual: float) -> bool:
-        self._start_from(guess)
+    def run(self, residual: float) -> bool:
+        self._activate_support()
         is_barred = np.zeros(len(self.coef), bool)  # the columns that only rounding calls in
         for _ in range(_CHANGES_PER_COLUMN * len(self.coef)):
             while not self._newton_step():
@@ -95,9 +94,9 @@ class _Search:
                 is_barred[worst] = True
         return False
 
-    def _start_from(self, guess: np.ndarray) -> None:
-        """Go to `guess`, less the columns in it that depend on the others."""
-        support = np.flatnonzero(guess)
+    def _activate_support(self) -> None:
+        """The columns in use become active. Those that depend on the others are set to zero."""
+        support = np.flatnonzero(self.coef)
         if len(support) and len(self.columns):
             Q, R, order = scipy.linalg.qr(self.columns[:, support], mode="economic", pivoting=True)
             support = support[order][: len(R)]
@@ -108,8 +107,8 @@ class _Search:
                 shares, rest = self._split(column)
                 if self._is_independent(column, shares, rest):
                     self._append(column, shares, rest)
-        coef = np.zeros(len(guess))
-        coef[self.active] = guess[self.active]
+        coef = np.zeros(len(self.coef))
+        coef[self.active] = self.coef[self.active]
         self.fitted = self.columns @ (coef - self.coef)
         self.coef, self.signs = coef, np.sign(coef)
 

@@ -58,7 +58,7 @@ class LocalModel:
         self.hessian = self._whole = whole
         if columns is not None or reweigh is not None:
             self.hessian = _on_other_data(whole, whole.data.select(columns, reweigh), with_products)
-        self._offset = None
+        self.is_reweighed, self._offset = reweigh is not None, None
         if reweigh is not None:
             old_centre = whole.centre[: whole.data.d + 1][self.columns]
             self._offset = self.hessian.centre[: len(old_centre)] - old_centre
@@ -77,9 +77,7 @@ class LocalModel:
             whole[-1] -= inner(self._offset, step)
         return whole
 
-    def lasso(
-        self, point: Point, l1: float, residual: float, guess: np.ndarray | None = None
-    ) -> active_set.Minimum:
+    def lasso(self, point: Point, l1: float, residual: float) -> active_set.Minimum:
         """The exact minimum of the model plus an L1 penalty."""
         rows, summary = self.hessian.root, self.hessian.data.summary()
         errors = resolution(summary, column_norms(rows)).usual
@@ -88,7 +86,7 @@ class LocalModel:
             gradient[:-1] = self._whole.within_rank(gradient[:-1])
         gradient = self.hessian.within_rank(self.slopes(gradient))
         coef = point.weights[self.columns]
-        return active_set.minimise(rows, gradient, coef, l1, errors, residual, guess)
+        return active_set.minimise(rows, gradient, coef, l1, errors, residual)
 
 
 def _on_other_data(whole: Hessian, data: Data, with_products: bool) -> Hessian:

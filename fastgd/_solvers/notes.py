@@ -14,7 +14,7 @@ class Notes:
     false_alarms: int = 0  # proofs that failed, though the solver's gauge was near
     is_shortest: bool = False  # whether the coefficients have been shortened
     is_careful: bool = False  # under L1: whether to pay for the exact minimum of each model
-    highest_stage: float = math.inf  # under L1: the largest penalty still worth a step
+    stage: float = math.inf  # under L1: the penalty as far as it has been lowered
     damping: float = 0.0  # under L1: the least for the next model of Huber's loss
 
     def count_step(self, size: float, cost: float) -> None:

@@ -106,7 +106,7 @@ class Proof:
         if point.size <= self.threshold and self._duality_gap(point) <= self._tol * point.cost:
             return point.size
         data = self.hessian.data
-        columns = None if choice.uses_all_columns(data) else self.columns_at_stake(point)
+        columns = None if choice.uses_all_columns(data) else self._columns_at_stake(point)
         if columns is not None and not len(columns):
             return self._beyond_rounding(point, point.size, point.gradient * 0)
         if columns is None or choice.working_set_seconds(data, len(columns)) <= seconds:
@@ -122,13 +122,16 @@ class Proof:
             (1 - shrinkage) * (point.cost - penalty) + penalty + shrinkage * inner(gradient, coef)
         )
 
-    def columns_at_stake(self, point: Point) -> np.ndarray:
-        """Those in use, and those that a step within the threshold could call in.
+    def radius(self, point: Point) -> float:
+        """The longest move of the fitted values that would not count."""
+        return (self.threshold + self.rounding.distance(point, 0.0)) ** 0.5
+
+    def _columns_at_stake(self, point: Point) -> np.ndarray:
+        """Those in use, and those that a step within `radius` could call in.
 
         This is gap-safe screening (Fercoq, Gramfort and Salmon, 2015).
         """
-        radius = (self.threshold + self.rounding.distance(point, 0.0)) ** 0.5
-        reach = np.abs(point.gradient) + radius * self._landscape.spread
+        reach = np.abs(point.gradient) + self.radius(point) * self._landscape.spread
         return np.flatnonzero(((point.weights != 0) | (reach > self._l1))[:-1])
 
     def _by_active_set(self, point: Point, columns: np.ndarray | None) -> float:

@@ -4,7 +4,6 @@ Each goes to the minimum of a quadratic model on a working set of columns, plus 
 """
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from fastgd._engines import choice
 from fastgd._linalg.factor import Factor
 from fastgd._linalg.lasso import by_coordinates
 from fastgd._linalg.vectors import inner, norm
+from fastgd._solvers.continuation import STAGE_RATIO, current_stage
 from fastgd._solvers.lbfgs import with_pair
 from fastgd._solvers.local_model import LocalModel, huber_damping, huber_weights
 from fastgd._solvers.orthant import Attempt, orthant_step
@@ -23,14 +23,20 @@ from fastgd._solvers.solver import Gauge, Solver, State
 _LEAST_WORKING_SET = 64
 _FREE_PASSES = 10  # a Newton step is taken if it costs no more than these and the steps so far
 _BRIEF_SECONDS = 0.03  # or than this, while the penalty is still being lowered in stages
-_STAGE_RATIO = 10.0
-_STAGE_SLACK = 1.2  # a stage is over when no unused column's slope is this far above it
+_MOST_STAGE_STEPS = 100
+_CROWDED, _CROWDED_IN_STAGE = 0.98, 0.5  # columns in use, for each row
 _FIRST_REWEIGHING = 8  # the step from which Huber's curvature is taken row by row
-_LEAST_SHARE = 1e-12
+_LEAST_SHARE = 1e-12  # of the squared loss's curvature, that Huber's is taken to have
+_INNER_AIM = 0.01  # coordinate descent aims at this share of the squared gradient that the run does
 _BACKTRACKS, _SHRINKAGE = 30, 4.0
 _CLOSE_COSTS = 1e-9  # costs that differ by a smaller share may do so by rounding
 _CRAWL = 1e-6  # a Newton step that gains a smaller share of the cost should end the descent
 _HARD_BLOCK = 1e4  # a condition of the dense columns that steps by scale would be slow on
+
+
+def _growth(before: Point, after: Point) -> float:
+    """Of the coefficients' L1 norm."""
+    return float((np.abs(after.weights) - np.abs(before.weights))[:-1].sum())
 
 
 class ProxNewton(Solver):
@@ -46,31 +52,24 @@ class ProxNewton(Solver):
         return Gauge(point.size, point.size <= self.aim or is_hidden)
 
     def advance(self, point: Point, step: int) -> Point:
-        for l1 in self._stages(point):
-            after = self._step(point, l1, step)
-            if after.cost < point.cost:
+        """A step under a stage's penalty can raise the true cost. Then it takes further ones."""
+        data, notes, after = self._hessian.data, self.notes, point
+        for _ in range(_MOST_STAGE_STEPS):
+            l1 = self.settings.l1
+            if data.n <= data.d:
+                l1 = notes.stage = current_stage(self.proof, after, l1, notes.stage)
+            before, after = after, self._step(after, l1, step)
+            change = after.gradient - before.gradient
+            self._pairs = with_pair(self._pairs, after.weights - before.weights, change)
+            if self._change(before, after, l1) > -_CRAWL * before.cost:
+                notes.stage /= STAGE_RATIO
+            if after.cost < point.cost or (l1 == self.settings.l1 and before is point):
                 break
-            self.notes.highest_stage = l1 / 2
-        change = after.gradient - point.gradient
-        self._pairs = with_pair(self._pairs, after.weights - point.weights, change)
         return after
 
-    def _stages(self, point: Point) -> list[float]:
-        """The penalties to try a step under, the last being the true one.
-
-        On wide data a small penalty lets a step fit y with any columns, and it then takes very
-        long to find the right ones. Lowering it in stages keeps few in use (continuation).
-        """
-        data, l1 = self._hessian.data, self.settings.l1
-        if data.n > data.d:
-            return [l1]
-        scale = self._hessian.inverse_spread[:-1]
-        slopes = np.abs(point.gradient[:-1])
-        is_real = slopes * scale > self.proof.rounding.distance(point, 0.0) ** 0.5
-        level = slopes.max(initial=l1, where=is_real & (point.weights[:-1] == 0)) / _STAGE_SLACK
-        level = min(level, _STAGE_RATIO * self.notes.highest_stage)
-        count = math.ceil((math.log(level) - math.log(l1)) / math.log(_STAGE_RATIO))
-        return [l1 * _STAGE_RATIO**power for power in range(count - 1, 0, -1)] + [l1]
+    def _change(self, before: Point, after: Point, l1: float) -> float:
+        """Of the cost under this penalty."""
+        return after.cost - before.cost + (l1 - self.settings.l1) * _growth(before, after)
 
     def _step(self, point: Point, l1: float, step: int) -> Point:
         """Newton's step where it is cheap, or once cheaper steps have added up to its cost."""
@@ -78,68 +77,81 @@ class ProxNewton(Solver):
         if choice.uses_all_columns(data):
             return self._newton_step(attempt, point, l1, step, None)
         columns = self._working_set(point, l1)
-        seconds = choice.seconds_of_steps(data, _FREE_PASSES + step)
-        if (
-            l1 > self.settings.l1
-            or self.notes.is_careful
-            or (data.n <= data.d and not data.is_sparse)
-        ):
-            seconds += _BRIEF_SECONDS
-        if len(columns) and choice.working_set_seconds(data, len(columns)) <= seconds:
+        seconds = choice.working_set_seconds(data, len(columns))
+        if len(columns) and seconds < self._newton_budget(point, l1, step):
             return self._newton_step(attempt, point, l1, step, columns)
         return self._cheap_step(attempt, point, l1)
+
+    def _newton_budget(self, point: Point, l1: float, step: int) -> float:
+        """In seconds."""
+        data, is_staged = self._hessian.data, l1 > self.settings.l1
+        seconds = choice.seconds_of_steps(data, _FREE_PASSES + step)
+        if data.n > data.d:
+            return seconds + _BRIEF_SECONDS * self.notes.is_careful
+        # With nearly as many columns in use as rows, cheap steps take in all columns, and crawl.
+        share = np.count_nonzero(point.weights[:-1]) / data.n
+        if share > (_CROWDED_IN_STAGE if is_staged else _CROWDED):
+            return np.inf
+        return seconds + _BRIEF_SECONDS * (is_staged or self.notes.is_careful or not data.is_sparse)
 
     def _attempt(self, point: Point, l1: float, weights: np.ndarray) -> Point | None:
         """The point at `weights`, if it is lower than `point` under this penalty."""
         trial, rounding = self.evaluate(weights), self.proof.rounding
         step = weights - point.weights
-        growth = (np.abs(weights) - np.abs(point.weights))[:-1].sum()
-        change = trial.cost - point.cost + (l1 - self.settings.l1) * growth
+        change = self._change(point, trial, l1)
         if change < -_CLOSE_COSTS * point.cost:
             return trial
         if change > rounding.cost_error(point):
             return None
         # The costs are too close to call, but the gradients still tell which is lower.
-        change = inner(trial.gradient + point.gradient, step) / 2 + l1 * growth
+        change = inner(trial.gradient + point.gradient, step) / 2 + l1 * _growth(point, trial)
         return trial if change <= rounding.gradient_error(point) * rounding.size(step) else None
 
     def _working_set(self, point: Point, l1: float) -> np.ndarray:
         """The columns in use, and as many again of those that most want to be."""
-        scale = self._hessian.inverse_spread
-        need = (np.abs(point.least_subgradient(l1)) * scale)[:-1]
+        need = ((np.abs(point.gradient) - l1) * self._hessian.inverse_spread)[:-1]
         if self.notes.is_careful:  # one at the brink may be called in by the others' step
-            need[self.proof.columns_at_stake(point)] = np.inf
+            need += self.proof.radius(point) * (self._hessian.inverse_spread[:-1] > 0)
         is_used = point.weights[:-1] != 0
         need[is_used] = np.inf
-        size = max(2 * int(is_used.sum()), int(np.isinf(need).sum()), _LEAST_WORKING_SET)
-        size = min(size, int(np.count_nonzero(need)))
+        size = max(2 * int(is_used.sum()), _LEAST_WORKING_SET)
+        size = min(size, int(np.count_nonzero(need > 0)))
         return np.sort(np.argpartition(-need, size - 1)[:size])
 
     def _newton_step(
         self, attempt: Attempt, point: Point, l1: float, step: int, columns: np.ndarray | None
     ) -> Point:
-        delta, reweigh = self.settings.huber_delta, None
-        if delta is not None and (step >= _FIRST_REWEIGHING or self.notes.is_careful):
+        delta, notes, reweigh = self.settings.huber_delta, self.notes, None
+        if delta is not None and (step >= _FIRST_REWEIGHING or notes.is_careful):
             size = norm(point.least_subgradient(l1) * self._hessian.inverse_spread) ** 2
-            self.notes.damping = min(max(self.notes.damping, huber_damping(size, delta)), 1.0)
-            reweigh = huber_weights(self._hessian.centre, point.weights, delta, self.notes.damping)
+            notes.damping = min(max(notes.damping, huber_damping(size, delta)), 1.0)
+            reweigh = huber_weights(self._hessian.centre, point.weights, delta, notes.damping)
         model = LocalModel(self._hessian, columns, reweigh)
-        start, matrix = point.weights[model.columns], model.hessian.matrix()
-        share = self._huber_share(model, matrix) if delta and reweigh is None else 1.0
-        coef = start.copy()
-        if not self.notes.is_careful:
-            gradient, threshold = model.slopes(point.gradient) / share, self.aim / 100
-            is_settled = by_coordinates(matrix, gradient, coef, l1 / share, threshold)
-            if is_settled and (after := self._towards(attempt, point, model, coef, share)):
-                is_crawling = after.cost > (1 - _CRAWL) * point.cost and after.size > point.size / 4
-                self.notes.is_careful = is_crawling and l1 == self.settings.l1
+        if not notes.is_careful:
+            after = self._by_coordinates(attempt, point, l1, model)
+            notes.is_careful = after is None or self._is_crawling(point, after, l1)
+            if after is not None:
                 return after
-            self.notes.is_careful = True
-            coef = start
-        residual = self.proof.rounding.residual(point)
-        coef = model.lasso(point, l1, residual, guess=coef).coef
+        coef = model.lasso(point, l1, self.proof.rounding.residual(point)).coef
         after = self._towards(attempt, point, model, coef, 1.0)
         return after or self._cheap_step(attempt, point, l1)
+
+    def _by_coordinates(
+        self, attempt: Attempt, point: Point, l1: float, model: LocalModel
+    ) -> Point | None:
+        """The quick way to the model's minimum, from its Gram matrix. None if that fails."""
+        matrix, share = model.hessian.matrix(), 1.0
+        if self.settings.huber_delta and not model.is_reweighed:
+            share = self._huber_share(model, matrix)
+        coef, gradient = point.weights[model.columns].copy(), model.slopes(point.gradient) / share
+        if not by_coordinates(matrix, gradient, coef, l1 / share, _INNER_AIM * self.aim):
+            return None
+        return self._towards(attempt, point, model, coef, share)
+
+    def _is_crawling(self, before: Point, after: Point, l1: float) -> bool:
+        """Whether a Newton step under the true penalty did less than an exact one would."""
+        is_level = after.cost > (1 - _CRAWL) * before.cost
+        return bool(l1 == self.settings.l1 and is_level and after.size > before.size / 4)
 
     def _huber_share(self, model: LocalModel, matrix: np.ndarray) -> float:
         """The share of the squared loss's curvature that the last step met with."""
