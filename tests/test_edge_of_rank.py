@@ -126,10 +126,9 @@ def test_powers_beside_a_one_hot_block(n, groups, one_year_a_group):
 def test_hard_columns_beside_too_many_others_to_factor(kind, options):
     """Each further column holds a row of its own, so the best fit is known from the block alone."""
     X, y = hard_problem(kind, seed=1, n=3000)
-    extra = 9000
-    mean_row = np.tile(X.mean(axis=0), (extra, 1))
+    extra = 3 * len(y)
     own = sp.eye_array(len(y) + extra, extra, k=-len(y), dtype=X.dtype) * 1e6
-    cells = sp.hstack([sp.csr_array(np.vstack([X, mean_row])), own], format="csr")
+    cells = sp.hstack([sp.csr_array(np.tile(X, (4, 1))), own], format="csr")
     share = len(y) / cells.shape[0]
     scaled = options | {name: options[name] * share for name in ("l1", "l2") if name in options}
     result = fastgd.fit(cells, np.append(y, np.arange(extra) % 3), **scaled)

@@ -76,7 +76,7 @@ def factor_by_cholesky(
         if _is_truly_dependent(data, factor, centre, errors):
             return factor, True
     least_pivot = max(_TRUSTED_PIVOT, _ABOVE_ERRORS * relative_error)
-    return factor.truncated(int(np.sum(factor.upper.diagonal() > least_pivot))), False
+    return factor.down_to(least_pivot), False
 
 
 def _is_truly_dependent(data: Data, factor: Factor, centre: np.ndarray, errors: np.ndarray) -> bool:

@@ -70,9 +70,10 @@ class Factor:
             rows[:, self.order] = np.triu(self.upper) * self.scale[self.order]
         return rows
 
-    def truncated(self, rank: int) -> "Factor":
-        """With all but the first `rank` columns taken as dependent."""
-        return Factor(self.upper[:rank], self.order, self.scale)
+    def down_to(self, least_pivot: float) -> "Factor":
+        """With the columns from the first smaller pivot on taken as dependent."""
+        rank = _leading(np.abs(self.upper.diagonal()) > least_pivot)
+        return self if rank == self.rank else Factor(self.upper[:rank], self.order, self.scale)
 
     @functools.cached_property
     def dependence(self) -> np.ndarray:

@@ -17,6 +17,7 @@ from fastgd._solvers.preconditioner import Preconditioner
 
 _DENSE_SHARE = 0.05  # a column with this much of it stored is dense
 _MAX_BLOCK = 1000  # dense columns; their factor then takes about as long as a few steps
+_COARSE_PIVOT = 1e-11  # long sums can err by this share, if their terms are alike
 # A hidden direction would keep about 1 of a random error's squared length. The chance that it
 # has less than this to begin with is 1 in 10,000.
 _ERROR_LEFT = 1e-8
@@ -39,6 +40,7 @@ class Hessian:
     ) -> None:
         self.data, self.fit_intercept, self.multiple, self.l2 = data, fit_intercept, multiple, l2
         self.centre, self.inverse_spread = centre, inverse_spread
+        self.by_scale = Preconditioner(inverse_spread)
         self._ridge = l2 / multiple
         self.smallest_curvature = 0.0  # a lower bound in scaled columns, once one is found
 
@@ -102,7 +104,17 @@ class Hessian:
             columns = np.sort(densest[: min(_MAX_BLOCK, data.n // 2)])
             if len(columns) > 1 and len(dense) < data.d / 2:
                 return self._with_block(columns)
-        return Preconditioner(self.inverse_spread)
+        return self.by_scale
+
+    @functools.cached_property
+    def coarse(self) -> Preconditioner:
+        """`approximate` less its weakest directions, which a large gradient's errors swamp."""
+        fine = self.approximate
+        if not isinstance(fine.inverse, Factor):
+            return fine
+        if (factor := fine.inverse.down_to(_COARSE_PIVOT)) is fine.inverse:
+            return fine
+        return Preconditioner(self.inverse_spread, self.multiple, factor, fine.columns)
 
     def _with_block(self, columns: np.ndarray) -> Preconditioner:
         block = self.data.select(columns)

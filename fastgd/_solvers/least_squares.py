@@ -14,6 +14,7 @@ _SPARE_DIGITS = 1e4  # squared: each coefficient is asked for two digits more th
 _COST_DECADES = 5  # a cost found by subtraction is measured again once it has fallen by so many
 _SIZE_DECADES = 16  # and likewise a squared gradient
 _ALL_DECADES = 24  # or by these less the decades of the preconditioner's condition
+_REBOUND = 10  # times the least squared gradient so far
 
 
 class Newton(Solver):
@@ -56,8 +57,10 @@ class Conjugate(Solver):
 
     def gauge(self, point: Point) -> Gauge:
         size = self._search_from(point).size
-        # The preconditioner may magnify errors less than feared, so go on while steps help.
-        bound = self.proof.remainder(point, point.gradient, size, condition=1.0)
+        # The preconditioner may magnify errors less than feared, so go on until they take over.
+        has_rebounded = size > _REBOUND * self.notes.least_size
+        condition = self.preconditioner.condition if has_rebounded else 1.0
+        bound = self.proof.remainder(point, point.gradient, size, condition)
         return Gauge(size, min(bound, 2 * point.cost) <= self.aim)
 
     def advance(self, point: Point, step: int) -> Point:

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from fastgd._engines.choice import factors_by_columns
+from fastgd._engines.choice import factors_by_columns, uses_all_columns
 from fastgd._inputs.data import Data, Piece, Reweigh
 from fastgd._inputs.gram import resolution
 from fastgd._linalg import active_set
@@ -82,7 +82,9 @@ class LocalModel:
         rows, summary = self.hessian.root, self.hessian.data.summary()
         errors = resolution(summary, column_norms(rows)).usual
         gradient = point.gradient.copy()
-        if self._whole.is_factored:  # so that every model agrees on where the optimum lies
+        if uses_all_columns(
+            self._whole.data
+        ):  # so that every model agrees on where the optimum lies
             gradient[:-1] = self._whole.within_rank(gradient[:-1])
         gradient = self.hessian.within_rank(self.slopes(gradient))
         coef = point.weights[self.columns]

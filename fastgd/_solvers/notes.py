@@ -13,7 +13,7 @@ class Notes:
     least_cost: float = math.inf
     false_alarms: int = 0  # proofs that failed, though the solver's gauge was near
     is_shortest: bool = False  # whether the coefficients have been shortened
-    is_careful: bool = False  # under L1: whether to pay for the exact minimum of each model
+    is_careful: bool = False  # whether quick, coarse steps have proved not to be enough
     stage: float = math.inf  # under L1: the penalty as far as it has been lowered
     damping: float = 0.0  # under L1: the least for the next model of Huber's loss
 

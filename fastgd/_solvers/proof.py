@@ -24,6 +24,7 @@ UNPROVED = np.inf
 # `tol` asks. At the default that is rounding: the weights are exact for data within a few
 # epsilons of the given, which is all that a factor would show (Paige and Saunders, 1982).
 _UNKNOWN_CURVATURE = 1e-10
+_MOST_MAGNIFIED = 1e-4  # of the cost: magnified errors excuse no larger squared gradient
 _LEAST_PASSES = 300  # that conjugate gradients are given to find the remaining step
 
 
@@ -58,8 +59,10 @@ class Proof:
         can hide a slow direction between the dense columns and the others.
         """
         hessian = self.hessian
-        magnification = condition if hessian.fit_intercept else 1.0
-        if size <= self.rounding.gradient_error(point) ** 2 * magnification:
+        error = self.rounding.gradient_error(point) ** 2
+        if hessian.fit_intercept:
+            error = max(error, min(condition * error, _MOST_MAGNIFIED * point.cost))
+        if size <= error:
             return 0.0
         bound = size / max(hessian.smallest_curvature, _UNKNOWN_CURVATURE)
         if not hessian.l2:

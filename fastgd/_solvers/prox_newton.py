@@ -17,7 +17,6 @@ from fastgd._solvers.lbfgs import with_pair
 from fastgd._solvers.local_model import LocalModel, huber_damping, huber_weights
 from fastgd._solvers.orthant import Attempt, orthant_step
 from fastgd._solvers.point import Point
-from fastgd._solvers.preconditioner import Preconditioner
 from fastgd._solvers.solver import Gauge, Solver, State
 
 _LEAST_WORKING_SET = 64
@@ -189,8 +188,7 @@ class ProxNewton(Solver):
 
     def _cheap_step(self, attempt: Attempt, point: Point, l1: float) -> Point:
         if (block := self._block) is None:
-            by_scale = Preconditioner(self._hessian.inverse_spread)
-            return orthant_step(attempt, point, l1, self._pairs, by_scale)
+            return orthant_step(attempt, point, l1, self._pairs, self.preconditioner)
         coef = block.lasso(point, l1, self.proof.rounding.residual(point)).coef
         changes_signs = (np.sign(coef) != np.sign(point.weights[block.columns])).any()
         if changes_signs and (after := self._towards(attempt, point, block, coef, 1.0)):

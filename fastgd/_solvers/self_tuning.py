@@ -85,15 +85,20 @@ class SelfTuning(Run):
         # A descent that is not easy is likely to go on for several times its steps so far.
         return min(passes, max(passes / 8, _EASY_STEPS), _MOST_UNFACTORED_STEPS)
 
+    def _preconditioner(self, notes: Notes) -> Preconditioner:
+        """A finer one follows once a proof has failed, and the exact one from `_factor_at`."""
+        if self.settings.l1:
+            return self._hessian.by_scale
+        if self.step >= self._factor_at:
+            return self._hessian.exact
+        return self._hessian.approximate if notes.is_careful else self._hessian.coarse
+
     def _new_solver(self, notes: Notes) -> Solver:
-        hessian, settings = self._hessian, self.settings
-        arguments = settings, self._evaluate, self._proof
-        if settings.l1:
-            return ProxNewton(*arguments, Preconditioner(hessian.inverse_spread), notes)
-        preconditioner = hessian.exact if self.step >= self._factor_at else hessian.approximate
-        if not self._is_quadratic:
-            return LBFGS(*arguments, preconditioner, notes)
-        return (Newton if preconditioner.is_exact else Conjugate)(*arguments, preconditioner, notes)
+        preconditioner = self._preconditioner(notes)
+        method: type[Solver] = ProxNewton if self.settings.l1 else LBFGS
+        if self._is_quadratic:
+            method = Newton if preconditioner.is_exact else Conjugate
+        return method(self.settings, self._evaluate, self._proof, preconditioner, notes)
 
     def _evaluate(self, weights: np.ndarray) -> Point:
         cost, size = self.measure(weights)
@@ -104,11 +109,9 @@ class SelfTuning(Run):
 
     def _resume(self) -> tuple[Solver, Point]:
         start = self.start
-        solver, point = self._new_solver(Notes()), self._evaluate(start.weights)
-        if start.solver == solver.name:
-            solver.notes = Notes(**dict(start.notes))
-            if start.memory and len(start.memory[0]) == self.d + 1:
-                point = solver.restore(start.memory, point, start.levels[COST])
+        solver, point = self._new_solver(Notes(**dict(start.notes))), self._evaluate(start.weights)
+        if start.solver == solver.name and start.memory and len(start.memory[0]) == self.d + 1:
+            point = solver.restore(start.memory, point, start.levels[COST])
         return solver, point
 
     def bursts(self) -> Iterator[int]:
@@ -133,8 +136,8 @@ class SelfTuning(Run):
                 pause = time.perf_counter() + BURST_SECONDS
             before, point = point.weights, self._descend(solver, point)
             self.monitor.counts[STEP] += 1
-            if self.step >= self._factor_at and not solver.preconditioner.is_exact:
-                solver = self._new_solver(Notes())
+            if solver.preconditioner is not self._preconditioner(solver.notes):
+                solver = self._new_solver(Notes(is_careful=True))
                 point = self._with_minimum_norm(solver, self._measured(point))
             moved = self._moved(before, point.weights)
 
