@@ -7,7 +7,7 @@ textbook steps instead, and records them.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from fastgd._kernels.interrupts import holding_interrupts
+from fastgd._interrupts import holding_interrupts
 
 if TYPE_CHECKING:
     from fastgd import datasets as datasets

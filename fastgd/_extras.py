@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from fastgd._kernels.interrupts import holding_interrupts
+from fastgd._interrupts import holding_interrupts
 
 
 @holding_interrupts()

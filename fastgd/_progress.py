@@ -4,7 +4,7 @@ import sys
 import time
 from typing import Any
 
-from fastgd._kernels.interrupts import holding_interrupts
+from fastgd._interrupts import holding_interrupts
 
 _DELAY_SECONDS = 2.0
 

@@ -3,7 +3,7 @@
 import numbers
 from typing import Any, Self
 
-from fastgd._kernels.interrupts import holding_interrupts
+from fastgd._interrupts import holding_interrupts
 
 with holding_interrupts():  # half an import of NumPy or Numba cannot be done again
     import numpy as np

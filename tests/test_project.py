@@ -31,6 +31,7 @@ LAYERS = [
     "_linalg",
     "_kernels _archive",
     "_options _status _files _progress _extras",
+    "_interrupts",
 ]
 
 

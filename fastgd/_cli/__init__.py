@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 
 from fastgd._cli.arguments import parser
-from fastgd._kernels.interrupts import holding_interrupts
+from fastgd._interrupts import holding_interrupts
 
 INTERRUPTED = 130
 

@@ -20,6 +20,10 @@ from fastgd._linalg.factor import (
 )
 from fastgd._linalg.vectors import EPS, norm
 
+# A column's errors: from the rounding of cells with an offset, and from factoring it.
+_WORST_OF_OFFSET, _WORST_OF_LENGTH = 2 * EPS, 32 * EPS
+_USUAL_OF_OFFSET, _USUAL_OF_LENGTH = EPS / 2, 8 * EPS
+_LEAST_MARGIN = 4  # of a Cholesky factor's weakest direction over the columns' errors
 _SURELY_DEPENDENT = 1e6  # the largest condition at which one pass can confirm a dependence
 _TRUSTED_PIVOT = 1e-3  # on the diagonal of a Cholesky factor; a smaller one has lost 6 digits
 _ABOVE_ERRORS = 100  # a trusted pivot is also so many times the cells' rounding errors
@@ -29,8 +33,14 @@ _SWAMPING_BITS = 70  # fitted values this far above y leave no trace of it in a 
 def resolution(summary: Summary, scale: np.ndarray) -> Resolution:
     """Of float64 columns of these lengths, once centred. Offsets add the cells' own rounding."""
     offset = np.abs(summary.mean[:-1])
-    worst = EPS * (2 * offset + 32 * len(scale) ** 0.5 * scale)
-    return Resolution(worst, EPS * (offset / 2 + 8 * scale))
+    worst = _WORST_OF_OFFSET * offset + _WORST_OF_LENGTH * len(scale) ** 0.5 * scale
+    return Resolution(worst, _USUAL_OF_OFFSET * offset + _USUAL_OF_LENGTH * scale)
+
+
+def cell_errors(data: Data) -> np.ndarray:
+    """For each column, a last bit of a typical cell in the type that it came in."""
+    summary = data.summary()
+    return data.precision * np.sqrt(summary.variance + summary.mean**2)[:-1]
 
 
 def hessian_product(data: Data, centre: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -66,7 +76,7 @@ def factor_by_cholesky(
     scale = np.sqrt(gram.diagonal())
     errors = resolution(data.summary(), scale).worst
     relative_error = (errors / np.where(scale > 0, scale, np.inf)).max() or EPS
-    max_condition = min(max_condition, (4 * relative_error) ** -2)
+    max_condition = min(max_condition, (_LEAST_MARGIN * relative_error) ** -2)
     if factor := cholesky(gram, max(max_condition, 1.0)):
         return factor, True
     factor = pivoted_cholesky(gram)

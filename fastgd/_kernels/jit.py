@@ -13,8 +13,8 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic, overload
 
+from fastgd._interrupts import holding_interrupts
 from fastgd._kernels.cache import KernelCache
-from fastgd._kernels.interrupts import holding_interrupts
 
 # Numba infers the types of calls itself, so annotations on kernels are for readers.
 Function = Callable[..., Any]

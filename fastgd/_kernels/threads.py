@@ -10,7 +10,7 @@ from typing import Any
 
 import numba
 
-from fastgd._kernels.interrupts import holding_interrupts
+from fastgd._interrupts import holding_interrupts
 from fastgd._kernels.jit import Twins
 
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC

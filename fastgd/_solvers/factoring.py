@@ -6,9 +6,9 @@ from fastgd._engines.choice import factors_by_columns
 from fastgd._inputs import Data
 from fastgd._inputs.data import Piece
 from fastgd._inputs.dense import Dense
-from fastgd._inputs.gram import completed, factor_by_cholesky, resolution
+from fastgd._inputs.gram import cell_errors, completed, factor_by_cholesky, resolution
 from fastgd._inputs.reduction import by_qr
-from fastgd._kernels.interrupts import holding_interrupts
+from fastgd._interrupts import holding_interrupts
 from fastgd._linalg import row_space
 from fastgd._linalg.factor import Factor, Resolution, column_norms, pivoted_qr
 from fastgd._linalg.row_space import RowSpace
@@ -90,8 +90,7 @@ def _at_precision(data: Data, centre: np.ndarray, fit_intercept: bool, factor: F
     """
     if not np.any(data.precision > EPS) or not factor.rank:
         return factor
-    summary = data.summary()
-    cell_error = data.precision * np.sqrt(summary.variance + summary.mean**2)[:-1]
+    summary, cell_error = data.summary(), cell_errors(data)
     relative = _CELL_ERRORS[0] * cell_error[factor.order] / factor.scale[factor.order]
     if relative.max() ** 2 * factor.condition < 1:
         return factor

@@ -13,10 +13,13 @@ from fastgd._solvers.preconditioner import Preconditioner
 from fastgd._solvers.rounding import Rounding
 
 _MOST_RISE = 1e-6  # of the cost: shorter coefficients are not worth more, even as rounding
+_INTERCEPT_ERROR = 4 * EPS  # relative to the offsets that it takes up
 _MAX_REFINEMENTS = 8
 # Relative errors worth an extended pass, which takes about as long as ten ordinary ones.
 _ERROR_IF_SMALL, _ERROR = 1e-13, 1e-9
-_MOST_FILLED = 2**24  # an extended pass fills in the zeros of sparse data: at most so many
+# An extended pass fills in the zeros of sparse data: up to so many cells, or for each one stored.
+_MOST_FILLED, _MOST_FILLING = 2**24, 20
+_LEAST_INTERCEPT = 1e-3  # of the scaled coefficients: a smaller one is not owed all its digits
 
 
 def with_minimum_norm(
@@ -58,7 +61,7 @@ def as_returned(evaluate: Evaluate, landscape: Landscape, point: Point, threshol
     """With the intercept rounded in the user's units, where large offsets make that matter."""
     coef = point.weights[:-1]
     offsets = inner(np.abs(coef), np.abs(landscape.objective.centre[: len(coef)]))
-    if (4 * EPS * offsets) ** 2 <= threshold:
+    if (_INTERCEPT_ERROR * offsets) ** 2 <= threshold:
         return point
     intercept = _user_intercept(landscape, point.weights)
     return evaluate(_centred(landscape, coef, intercept))._replace(intercept=intercept)
@@ -71,18 +74,19 @@ def may_have_lost_digits(
     data, factor, width = landscape.data, preconditioner.inverse, landscape.data.d + 1
     if not (preconditioner.is_exact and isinstance(factor, Factor)):
         return False
-    if data.n * data.d > max(_MOST_FILLED, 20 * data.cells):
+    if data.n * data.d > max(_MOST_FILLED, _MOST_FILLING * data.cells):
         return False
+    # The usual bound for least squares (Higham, 2002, chapter 20), and the rounding of y.
     size = rounding.size(point.weights) or landscape.target_spread
     residual = (2 * point.cost / data.n) ** 0.5
     error = EPS * (factor.condition**0.5 * size + factor.condition * residual)
     error += EPS * abs(point.weights[-1]) / 4
     # The intercept is a difference, which magnifies the coefficients' errors.
     centre = landscape.objective.centre[:width]
-    offsets = centre * landscape.objective.inverse_spread[:width]
-    intercept = abs(point.weights[-1] - inner(centre, point.weights)) + 1e-3 * size
+    magnification = np.abs(centre * landscape.objective.inverse_spread[:width]).max()
+    intercept = abs(point.weights[-1] - inner(centre, point.weights)) + _LEAST_INTERCEPT * size
     allowed = _ERROR_IF_SMALL if data.cells <= SMALL else _ERROR
-    return bool(error > allowed * size or error * np.abs(offsets).max() > allowed * intercept)
+    return bool(error > allowed * size or error * magnification > allowed * intercept)
 
 
 def refinements(landscape: Landscape, preconditioner: Preconditioner, point: Point) -> list[Point]:

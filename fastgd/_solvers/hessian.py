@@ -21,6 +21,9 @@ _COARSE_PIVOT = 1e-11  # long sums can err by this share, if their terms are ali
 # A hidden direction would keep about 1 of a random error's squared length. The chance that it
 # has less than this to begin with is 1 in 10,000.
 _ERROR_LEFT = 1e-8
+# The first rows are probed alone: an eighth of them, and several for each column...
+_PROBED_PART, _PROBED_ROWS, _LEAST_PROBED_ROWS = 8, 8, 3
+_MOST_PROBED = 0.6  # ...unless that is most of the data
 
 
 class Hessian:
@@ -127,8 +130,9 @@ class Hessian:
         """Try to show, within so many passes, that the scaled columns are far from dependent."""
         data = self.data
         # More rows only add curvature, so the first ones are proof enough if they pass.
-        head = data.first_rows(max(data.n // 8, min(8 * data.d, data.n // 2), 3 * data.d))
-        if head.n < 0.6 * data.n:
+        wanted = max(data.n // _PROBED_PART, min(_PROBED_ROWS * data.d, data.n // 2))
+        head = data.first_rows(max(wanted, _LEAST_PROBED_ROWS * data.d))
+        if head.n < _MOST_PROBED * data.n:
             rest = self.fit_intercept, self.multiple, self.l2, self.centre, self.inverse_spread
             self.smallest_curvature = Hessian(head, *rest)._probe(passes)
         self.smallest_curvature = self.smallest_curvature or self._probe(passes)

@@ -25,13 +25,15 @@ _UNFACTORED_STEPS = 20  # the residuals then have their size; the weights may ta
 _USUAL_ROUNDS = 3
 _LEAST_SPARE_ROWS = 3  # fewer residuals than this say little of the noise
 _EXACT_SHARE = 1e-9  # of the spread of the fitted values
+_SLOPE_ERROR, _LEVEL_ERROR = 4 * EPS, 64 * EPS  # in a residual, from coefficients and intercept
 _LEAST_SHARE = 1e-60  # of the spread of y, which fill values can inflate by 1e40
 _BRIEF_SECONDS = 0.1  # for a factor that tells the rank, and that the fits will want
+_TALL = 10  # with so many rows for each column, the exact rank makes no difference
 _PILE_SHARE = 0.1  # of the distance of the other targets from those that are piled up
+_EXPONENTS, _EXPONENT_BIAS, _FRACTION_BITS = 2048, 1023, 52  # of a float64
 # Sizes fall into bins by their leading bits, 32 to an octave, from 2**-44 to 2**4 units.
-_SHIFT = 47
-_FIRST_BIN, _BINS = (1023 - 44) * 32, 48 * 32
-_EXPONENTS = 2048  # of a float64
+_SHIFT = _FRACTION_BITS - 5
+_FIRST_BIN, _BINS = (_EXPONENT_BIAS - 44) * 32, 48 * 32
 
 
 def default_delta(landscape: Landscape) -> tuple[float, np.ndarray | None]:
@@ -71,14 +73,14 @@ def _floor_for_exact_fit(landscape: Landscape, weights: np.ndarray) -> float:
     """An exact fit to most rows would take the threshold down into the rounding noise."""
     scaled, spread = np.abs(weights * landscape.spread), landscape.target_spread
     slope, level = scaled[:-1].max(), scaled[-1]
-    rounding = EPS * (4 * slope + 64 * level)
+    rounding = _SLOPE_ERROR * slope + _LEVEL_ERROR * level
     return max(_EXACT_SHARE * min(slope, spread), rounding, _LEAST_SHARE * spread, 1 / _NO_LIMIT)
 
 
 def _rank(landscape: Landscape) -> int:
     """How many rows the weights can fit exactly, or more if that is not known."""
     hessian, data = hessian_of(landscape), landscape.data
-    is_cheap = factor_seconds(data) <= _BRIEF_SECONDS and data.n < 10 * data.d
+    is_cheap = factor_seconds(data) <= _BRIEF_SECONDS and data.n < _TALL * data.d
     if (hessian.is_factored or is_cheap) and hessian.exact.inverse is not None:
         return hessian.exact.inverse.rank + hessian.fit_intercept
     return int(np.count_nonzero(landscape.spread))
@@ -163,11 +165,11 @@ def _floor_for_pile(data: Data) -> float:
     least = data.fold(lambda piece: piece.y.min(initial=np.inf, where=piece.weight > 0), min)
 
     def by_exponent(piece: Piece) -> np.ndarray:
-        exponents = np.abs(piece.y - least).view(np.int64) >> 52
+        exponents = np.abs(piece.y - least).view(np.int64) >> _FRACTION_BITS
         return np.bincount(exponents, piece.weight, _EXPONENTS)
 
     weight = data.fold(by_exponent, np.add)
     piled, others = weight[0], weight[1:]
     if piled <= others.sum() or not others.any():
         return 0.0
-    return _PILE_SHARE * 2.0 ** (_middle(others) + 1 - 1023)
+    return _PILE_SHARE * 2.0 ** (_middle(others) + 1 - _EXPONENT_BIAS)

@@ -11,9 +11,11 @@ from fastgd._solvers.point import Point
 from fastgd._solvers.solver import Gauge, Solver, State
 
 _SPARE_DIGITS = 1e4  # squared: each coefficient is asked for two digits more than `tol`
+_NEWTON_PATIENCE = 3
 _COST_DECADES = 5  # a cost found by subtraction is measured again once it has fallen by so many
 _SIZE_DECADES = 16  # and likewise a squared gradient
 _ALL_DECADES = 24  # or by these less the decades of the preconditioner's condition
+_MOST_DRIFT = 4  # of the measured squared gradient over the recurrence's
 _REBOUND = 10  # times the least squared gradient so far
 
 
@@ -39,7 +41,7 @@ class Newton(Solver):
         return exact_search(self.evaluate, point, -self._newton_step(point))
 
     def patience(self, step: int) -> int:
-        return 3
+        return _NEWTON_PATIENCE
 
 
 class Conjugate(Solver):
@@ -80,7 +82,7 @@ class Conjugate(Solver):
             return Point(weights, cost, search.gradient, math.nan)
         after, expected_size = self.evaluate(weights), search.size
         search.replace_gradient(after.gradient)
-        if search.size > 4 * expected_size:  # the direction was built on rounding errors
+        if search.size > _MOST_DRIFT * expected_size:  # the direction was built on rounding errors
             search.direction = -search.preconditioned
         return after
 

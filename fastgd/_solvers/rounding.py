@@ -1,20 +1,32 @@
-"""What rounding alone can do to a gradient, to the fitted values and to a cost."""
+"""What rounding alone can do to a gradient, to the fitted values and to a cost.
+
+The error of a sum grows with the root of its length (Higham and Mary, 2019). The constants are
+typical errors with a margin, not worst cases; tests/test_edge_of_rank.py fails if they are far off.
+"""
 
 import functools
 
 import numpy as np
 
 from fastgd._engines.landscape import Landscape
+from fastgd._inputs.gram import cell_errors
 from fastgd._linalg.vectors import EPS, norm
 from fastgd._options import Settings
 from fastgd._solvers.point import Point
 
+# The relative error of a sum, in machine epsilons: at least, and for each root of its length.
+_ROW_ERROR, _ROW_GROWTH = 4, 1 / 2
+_COLUMN_ERROR, _COLUMN_GROWTH = 8, 1 / 8  # columns are added up in many lanes and blocks
 _SPARSE_GROWTH = 4  # sparse rows are added up one entry at a time, and not centred first
-_NARROW_CELL_ERROR = 2  # in machine epsilons: eight times what rounding a cell leaves on average
+_NARROW_CELL_ERROR = 2  # in the cells' epsilons: eight times what rounding leaves on average
+_CENTRED_INTERCEPT_ERROR = 4 * EPS  # it is added to each row, and y is taken from it
+_RETURNED_INTERCEPT_ERROR = 2 * EPS
+_COST_MARGIN = 8  # so that rounding is never taken for a rise of the cost
 # However large the weights, rounding excuses no more than these shares of a distance: of the
 # variance of y, and of twice the cost.
 _MOST_OF_TARGET, _MOST_OF_COST = 1e-3, 1e-3
 _HARMLESS_SHARE = 1e-8  # of the cost: a distance that no further step is spent on
+_EXACT_FIT = 16  # the residual of an exact fit, in errors of a row the size of y
 
 
 class Rounding:
@@ -25,10 +37,10 @@ class Rounding:
         self._largest_slope = settings.huber_delta or np.inf
         spread = min(landscape.target_spread, self._largest_slope)
         self.target = settings.loss_factor * spread**2
-        # The error of a sum grows with the root of its length (Higham and Mary, 2019).
-        growth = _SPARSE_GROWTH if data.is_sparse else 1
-        self._row_error = EPS * (4 + (data.cells / data.n) ** 0.5 / 2) * growth
-        self._column_error = EPS * (8 + data.n**0.5 / 8)
+        self._row_error = EPS * (_ROW_ERROR + _ROW_GROWTH * (data.cells / data.n) ** 0.5)
+        if data.is_sparse:
+            self._row_error *= _SPARSE_GROWTH
+        self._column_error = EPS * (_COLUMN_ERROR + _COLUMN_GROWTH * data.n**0.5)
 
     def residual(self, point: Point) -> float:
         """The typical slope of a row's loss, erring high."""
@@ -54,42 +66,36 @@ class Rounding:
         `step_size` is the scaled length of the step that promises to lead there. The gradient's
         error along it is part of that promise.
         """
-        of_weights = self.fit_error(point.weights) ** 2
-        of_intercept = 4 * EPS * abs(point.weights[-1]) + 2 * EPS * abs(point.intercept or 0)
         residual = self.residual(point)
-        of_gradient = self._column_error * residual * step_size
-        return (
-            min(of_weights, _MOST_OF_TARGET * self.target)
-            + of_intercept**2
-            + min(of_gradient, _MOST_OF_COST * residual**2)
-        )
+        of_weights = min(self.fit_error(point.weights) ** 2, _MOST_OF_TARGET * self.target)
+        of_gradient = min(self._column_error * residual * step_size, _MOST_OF_COST * residual**2)
+        intercept_error = _CENTRED_INTERCEPT_ERROR * abs(point.weights[-1])
+        intercept_error += _RETURNED_INTERCEPT_ERROR * abs(point.intercept or 0)
+        return of_weights + intercept_error**2 + of_gradient
 
     def hides(self, point: Point, distance: float, step_size: float) -> bool:
         """Whether `distance` is lost in rounding, and too small to be worth another try."""
         harmless = _HARMLESS_SHARE * self.residual(point) ** 2
-        harmless += (16 * self._row_error) ** 2 * self.target
+        harmless += (_EXACT_FIT * self._row_error) ** 2 * self.target
         return distance <= harmless and distance <= self.distance(point, step_size)
 
     @functools.cached_property
     def _cell_errors(self) -> np.ndarray:
-        summary, data = self._landscape.summary, self._landscape.data
-        return data.precision * np.sqrt(summary.variance + summary.mean**2)[:-1]
+        return cell_errors(self._landscape.data)
 
     def cost_error(self, point: Point, most: float = _MOST_OF_COST) -> float:
         """At the precision in which the data came. The weights add at `most` such a share."""
         residual = self.residual(point)
 
-        def effect(error: float) -> float:
-            return error * (residual + error)
+        def effect(fit_error: float) -> float:
+            return fit_error * (residual + fit_error)
 
-        of_weights = effect(8 * norm(self._cell_errors * point.weights[:-1]))
-        return (
-            8 * self._column_error * point.cost
-            + min(of_weights, most * (point.cost + most * self.target))
-            + effect(4 * EPS * abs(point.weights[-1]))
-        )
+        of_sum = _COST_MARGIN * self._column_error * point.cost
+        of_weights = effect(_COST_MARGIN * norm(self._cell_errors * point.weights[:-1]))
+        of_intercept = effect(_CENTRED_INTERCEPT_ERROR * abs(point.weights[-1]))
+        return of_sum + min(of_weights, most * (point.cost + most * self.target)) + of_intercept
 
     def is_rise(self, before: Point, after: Point, most: float = _MOST_OF_COST) -> bool:
-        """Whether the cost rose by more than rounding."""
+        """Whether the cost rose by more than rounding, or is no number."""
         rise = after.cost - before.cost
         return not (rise <= 0 or rise <= self.cost_error(before, most))

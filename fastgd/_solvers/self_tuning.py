@@ -29,12 +29,9 @@ from fastgd._solvers.preconditioner import Preconditioner
 from fastgd._solvers.proof import Proof
 from fastgd._solvers.prox_newton import ProxNewton
 from fastgd._solvers.solver import FACTORED, Solver
+from fastgd._solvers.when_to_factor import first_factored_step
 from fastgd._status import Status
 
-_ALWAYS_FACTORED = 4000  # columns of tall, dense data that is not easy
-_MOST_PROBE_PASSES = 60
-_EASY_STEPS = 100  # easy data needs fewer
-_MOST_UNFACTORED_STEPS = 2000  # leaves most of the default max_iter for steps with a factor
 _PROOF_SECONDS, _PROOF_PASSES = 5e-3, 20  # what a proof may spend, beyond the steps so far
 
 
@@ -69,21 +66,7 @@ class SelfTuning(Run):
         """The step from which a factor preconditions."""
         if self.settings.l1:
             return np.inf
-        data = self._hessian.data
-        was_factored = self._hessian.is_factored or self.start.solver.endswith(FACTORED)
-        if was_factored or data.reduction or choice.factors_at_once(data):
-            return 0
-        if not choice.can_factor(data):
-            return np.inf
-        passes = choice.factor_passes(data)
-        if not data.is_sparse and data.n > data.d:
-            most = int(min(passes / 2 + 6, _MOST_PROBE_PASSES))
-            if self._hessian.smallest_curvature or self._hessian.bound_smallest_curvature(most):
-                return max(passes, _EASY_STEPS)
-            if data.d <= _ALWAYS_FACTORED or data.n > 2 * data.d:
-                return 0
-        # A descent that is not easy is likely to go on for several times its steps so far.
-        return min(passes, max(passes / 8, _EASY_STEPS), _MOST_UNFACTORED_STEPS)
+        return 0 if self.start.solver.endswith(FACTORED) else first_factored_step(self._hessian)
 
     def _preconditioner(self, notes: Notes) -> Preconditioner:
         """A finer one follows once a proof has failed, and the exact one from `_factor_at`."""

@@ -15,6 +15,7 @@ State = tuple[np.ndarray, ...]  # each as long as the weights
 
 FACTORED = "+factor"  # ends the name of a solver that a factor preconditions
 _CAUTION = 1 / 16  # each false alarm lowers the aim by this factor
+_LEAST_PATIENCE, _PATIENCE_SHARE = 50, 1 / 4  # the longer a descent, the longer its plateaus
 
 
 class Gauge(NamedTuple):
@@ -57,7 +58,7 @@ class Solver(abc.ABC):
 
     def patience(self, step: int) -> int:
         """How many steps without progress mean that rounding has put an end to it."""
-        return 50 + step // 4
+        return _LEAST_PATIENCE + int(_PATIENCE_SHARE * step)
 
     def state(self) -> State:
         """What `restore` needs to take the very same steps."""

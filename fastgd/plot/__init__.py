@@ -4,7 +4,7 @@ Each still picture takes `ax=` and returns the axes. None needs a screen or chan
 """
 
 from fastgd._extras import require
-from fastgd._kernels.interrupts import holding_interrupts
+from fastgd._interrupts import holding_interrupts
 
 with holding_interrupts():  # half an import of matplotlib or Numba cannot be done again
     require("matplotlib", "plot")

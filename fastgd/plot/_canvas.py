@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from fastgd._files import FilePath, replacing
 from fastgd._history import default_names
-from fastgd._kernels.interrupts import holding_interrupts
+from fastgd._interrupts import holding_interrupts
 from fastgd._result import Result
 
 Axes = Any  # flat or three-dimensional

@@ -1,0 +1,29 @@
+"""When the self-tuning descent pays for a factor of all columns: at once, later or never."""
+
+import math
+
+from fastgd._engines import choice
+from fastgd._solvers.hessian import Hessian
+
+_ALWAYS_FACTORED = 4000  # columns of tall, dense data that is not easy; more if it is twice as tall
+_LEAST_PROBE_PASSES, _MOST_PROBE_PASSES = 6, 60
+_EASY_STEPS = 100  # easy data needs fewer
+_STEPS_TO_COME = 8  # a descent that is not easy is likely to go on for so many times its steps
+_MOST_UNFACTORED_STEPS = 2000  # leaves most of the default max_iter for steps with a factor
+
+
+def first_factored_step(hessian: Hessian) -> float:
+    """Data is easy if a few passes show that its scaled columns are far from dependent."""
+    data = hessian.data
+    if hessian.is_factored or data.reduction or choice.factors_at_once(data):
+        return 0
+    if not choice.can_factor(data):
+        return math.inf
+    passes = choice.factor_passes(data)
+    if not data.is_sparse and data.n > data.d:
+        probe_passes = int(min(_LEAST_PROBE_PASSES + passes / 2, _MOST_PROBE_PASSES))
+        if hessian.smallest_curvature or hessian.bound_smallest_curvature(probe_passes):
+            return max(passes, _EASY_STEPS)
+        if data.d <= _ALWAYS_FACTORED or data.n > 2 * data.d:
+            return 0
+    return min(passes, max(passes / _STEPS_TO_COME, _EASY_STEPS), _MOST_UNFACTORED_STEPS)
