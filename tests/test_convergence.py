@@ -46,6 +46,32 @@ def test_huber_threshold_belongs_to_the_data(options):
     assert fastgd.fit(*cut_off_at_zero(), loss="huber", **options).huber_delta == plain.huber_delta
 
 
+@pytest.mark.parametrize("kind", ["cut off", "ones", "one below", "fill value"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_huber_threshold_where_a_constant_fits_most_rows(kind, sign):
+    X, y = cut_off_at_zero()
+    y = np.maximum(y - 1, 0)  # nine in ten are now zero
+    if kind == "ones":
+        y = 1.0 * (y > 0)
+    y[0] = {"one below": -0.5, "fill value": 1e30}.get(kind, y[0])
+    result = fastgd.fit(X, 100 + sign * y, loss="huber", l1=1e-3)
+    assert 0.05 < result.huber_delta < 0.3
+    assert (sign * result.coef > 0.005).all()
+
+
+@pytest.mark.parametrize("shape", [(60, 300), (60, 30), (60, 8)])
+def test_repeated_rows_tell_nothing_new_of_the_noise(shape):
+    X, y = regression(*shape)
+    counts = np.random.default_rng(0).integers(1, 6, len(y))
+    plain = fastgd.fit(X, y, loss="huber", l1=0.1).huber_delta
+    twice = fastgd.fit(X, y, loss="huber", l1=0.1, sample_weight=np.full(len(y), 2))
+    weighted = fastgd.fit(X, y, loss="huber", l1=0.1, sample_weight=counts)
+    repeated = fastgd.fit(X.repeat(counts, axis=0), y.repeat(counts), loss="huber", l1=0.1)
+    assert twice.huber_delta == pytest.approx(plain)
+    assert repeated.huber_delta == pytest.approx(weighted.huber_delta)
+    assert plain / 2 < repeated.huber_delta < 2 * plain
+
+
 def word_counts(n, d, per_row=15):
     random = np.random.default_rng(0)
     frequency = 1 / np.arange(1, d + 1)
@@ -148,10 +174,14 @@ def test_a_fit_on_mostly_empty_columns_resumes_to_the_bit(options, tmp_path):
     assert resumed.rmse == pytest.approx(np.mean((resumed.predict(X) - y) ** 2) ** 0.5)
 
 
-def test_a_repeated_row_in_wide_data_takes_no_more_memory():
+@pytest.mark.parametrize("apart", [0, 1e-6, 1e-4])
+@pytest.mark.parametrize("l2", [0, 1e-9])
+def test_a_repeated_row_in_wide_data_takes_no_more_memory(apart, l2):
     X, y = regression(100, 20_000)
     fastgd.fit(X, y)  # compile first
     plain = peak_bytes(X, y)
-    X[7] = X[3]
-    assert peak_bytes(X, y) < 1.5 * plain
-    assert_close(weights_of(fastgd.fit(X, y)), least_squares(X, y))
+    X[7] = X[3] + apart * np.random.default_rng(1).standard_normal(20_000)
+    assert peak_bytes(X, y, l2=l2) < 1.5 * plain
+    left, singular, right = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    gain = (singular > 1e-9) * singular / (singular**2 + len(y) * l2)
+    assert_close(fastgd.fit(X, y, l2=l2).coef, (y - y.mean()) @ left * gain @ right, 1e-7)

@@ -188,3 +188,22 @@ def test_float32_cells_that_are_exact_keep_their_last_bit():
     count, extra = random.integers(2**23, 2**24 - 1, 500), random.integers(2, size=500)
     X = np.column_stack([count, count + extra]).astype(np.float32)
     assert_close(fastgd.fit(X, 3.0 * extra).coef, np.array([-3, 3]), 1e-7)
+
+
+@pytest.mark.parametrize("degree", [11, 13])
+def test_float32_directions_that_explain_y_are_kept(degree):
+    random = np.random.default_rng(0)
+    x = random.uniform(size=20_000)
+    X = (x[:, None] ** np.arange(1, degree + 1)).astype(np.float32)
+    y = np.sin(20 * x) + random.normal(0, 0.1, len(x))
+    best = cost_of(least_squares(X, y), X, y)
+    assert fastgd.fit(X, y).cost == pytest.approx(best, rel=COST_NOISE)
+
+
+@pytest.mark.parametrize("l2", [0, 1e-10])
+def test_a_start_whose_cost_is_astronomical(l2):
+    x = np.linspace(20, 80, 100)
+    X, y = x[:, None] ** np.arange(1, 21), np.random.default_rng(0).normal(np.sin(x / 10), 0.1)
+    result = fastgd.fit(X, y, l2=l2, init=np.ones(21))
+    assert result.converged
+    assert result.cost == pytest.approx(fastgd.fit(X, y, l2=l2).cost, rel=COST_NOISE)

@@ -55,13 +55,16 @@ class Factor:
         scaled = gradient[self.independent] / self._independent_scale
         return lapack.dtrtrs(self.square, scaled, trans=1)[0] if self.rank else scaled
 
-    def solve(self, gradient: np.ndarray) -> np.ndarray:
-        """The `step` with `H @ step = gradient` that moves only the independent columns."""
+    def back_solve(self, half: np.ndarray) -> np.ndarray:
+        """`R \\ half`, in the independent columns."""
         step = np.zeros(len(self.scale))
         if self.rank:
-            scaled = lapack.dtrtrs(self.square, self.half_solve(gradient))[0]
-            step[self.independent] = scaled / self._independent_scale
+            step[self.independent] = lapack.dtrtrs(self.square, half)[0] / self._independent_scale
         return step
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        """The `step` with `H @ step = gradient` that moves only the independent columns."""
+        return self.back_solve(self.half_solve(gradient))
 
     def rows(self) -> np.ndarray:
         """R itself."""

@@ -14,6 +14,8 @@ from fastgd._linalg.projection import sorted_qr
 from fastgd._linalg.vectors import EPS, Operator, norm
 
 _MAX_CONDITION = 1e9  # of the rows' products, which a solve goes through twice
+_TRUSTED_PIVOT = 1e-3  # on the diagonal of their factor; a smaller one has lost 6 digits
+_MOST_REMAINDERS = 1 / 4  # of the rows; more take nearly the memory of a whole QR
 _ABOVE_NOISE = 1e3  # a row this much longer than its rounding errors has a direction of its own
 _BLOCK_CELLS = 2**18  # temporary arrays stay small beside the rows
 _LOST_DIGITS = 1e-13  # a projection that leaves less than this needs no second round
@@ -23,22 +25,24 @@ class RowSpace:
     """Inverts `H = X.T @ X + ridge` within the span of X's rows, which descent never leaves.
 
     `rows` is a basis of that span, and `gram` factors its products; None if it is orthonormal.
-    The inverse is `rows.T @ gram⁻¹ @ core⁻¹ @ rows`.
+    The inverse is `rows.T @ solve(rows @ vector)`, where `solve` goes through the factor `core`.
     """
 
-    def __init__(self, rows: np.ndarray, gram: Factor | None, core: Factor) -> None:
-        self._rows, self._gram, self._core = rows, gram, core
-        self.rank, self.condition = core.rank, (gram or core).condition
+    def __init__(
+        self, rows: np.ndarray, gram: Factor | None, core: Factor, solve: Operator
+    ) -> None:
+        self._rows, self._gram, self._solve = rows, gram, solve
+        self.rank = core.rank
+        self.condition = max(core.condition, gram.condition if gram else 1.0)
 
-    def _combine(self, by_row: np.ndarray) -> np.ndarray:
-        shares = by_row if self._gram is None else self._gram.solve(by_row)
-        return np.einsum("i,ij->j", shares, self._rows)
+    def _through(self, solve: Operator, vector: np.ndarray) -> np.ndarray:
+        return np.einsum("i,ij->j", solve(np.einsum("ij,j->i", self._rows, vector)), self._rows)
 
     def _project(self, vector: np.ndarray) -> np.ndarray:
-        return self._combine(np.einsum("ij,j->i", self._rows, vector))
+        return self._through(self._gram.solve if self._gram else np.asarray, vector)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
-        return self._combine(self._core.solve(np.einsum("ij,j->i", self._rows, gradient)))
+        return self._through(self._solve, gradient)
 
     def minimum_norm(self, coef: np.ndarray) -> np.ndarray:
         """The shortest coefficients with the same fitted values."""
@@ -49,24 +53,22 @@ class RowSpace:
 
 
 def by_products(
-    rows: np.ndarray, gram: np.ndarray, ridge: float, errors: np.ndarray
+    rows: np.ndarray, gram: np.ndarray, ridge: float, errors: np.ndarray, cell_errors: np.ndarray
 ) -> RowSpace | None:
     """From `gram = rows @ rows.T`. None if that loses too much; `rows` may then be spoilt.
 
-    `errors` holds the rounding error of each column.
+    `errors` holds each column's rounding error in float64, and `cell_errors` that of its own type.
     """
     lengths = np.sqrt(gram.diagonal())
     if not lengths.any() or lengths[lengths > 0].min() < _ABOVE_NOISE * norm(errors):
         return None
     factor = cholesky(gram, _MAX_CONDITION)
     if factor is None:
-        merged = _without_dependent_rows(rows, gram, errors)
-        if merged is None:
-            return None
-        rows, gram = merged
-        factor = cholesky(gram, _MAX_CONDITION)
+        return _by_remainders(rows, gram, ridge, errors, cell_errors)
     core = cholesky(gram + ridge * np.eye(len(gram)), np.inf) if ridge else factor
-    return RowSpace(rows, factor, core) if factor and core else None
+    if core is None:
+        return None
+    return RowSpace(rows, factor, core, lambda vector: factor.solve(core.solve(vector)))
 
 
 def _column_blocks(rows: np.ndarray) -> list[slice]:
@@ -74,40 +76,61 @@ def _column_blocks(rows: np.ndarray) -> list[slice]:
     return [slice(left, left + width) for left in range(0, rows.shape[1], width)]
 
 
-def _without_dependent_rows(
-    rows: np.ndarray, gram: np.ndarray, errors: np.ndarray
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """Independent rows with the same `rows.T @ rows`, written over `rows`, and their products."""
-    factor = pivoted_cholesky(gram)
-    if factor.rank == len(factor.order) or factor.condition > _MAX_CONDITION:
+def _by_remainders(
+    rows: np.ndarray, gram: np.ndarray, ridge: float, errors: np.ndarray, cell_errors: np.ndarray
+) -> RowSpace | None:
+    """For rows that repeat, or nearly so. Each gives way to what the other rows leave of it.
+
+    This is block Gram-Schmidt, written over `rows`. A remainder within rounding is dropped.
+    """
+    trusted = pivoted_cholesky(gram).down_to(_TRUSTED_PIVOT)
+    if trusted.rank == len(trusted.order) or trusted.condition > _MAX_CONDITION:
         return None
-    kept, dropped = factor.independent, factor.order[factor.rank :]
-    null = factor.null_vectors().T * factor.scale[dropped, None]
+    kept, doubtful = trusted.independent, trusted.order[trusted.rank :]
+    null = trusted.null_vectors().T * trusted.scale[doubtful, None]
     # The products gave the dependences only roughly: the rows themselves correct them.
     blocks = _column_blocks(rows)
     overlap = np.zeros(null.shape)
     for block in blocks:
         overlap += (null @ rows[:, block]) @ rows[:, block].T
-    null -= np.array([factor.solve(each) for each in overlap])
-    allowed = np.linalg.norm(null) * errors
-    if any((column_norms(null @ rows[:, block]) > allowed[block]).any() for block in blocks):
-        return None
-    stretch = _stretcher(-null[:, kept])
+    null -= np.array([trusted.solve(each) for each in overlap])
+
+    allowed = column_norms(null.T)[:, None]
+    is_real = np.zeros(len(null), bool)
     for block in blocks:
-        rows[: len(kept), block] = stretch(rows[kept, block])
-    return rows[: len(kept)], stretch(stretch(gram[np.ix_(kept, kept)]).T)
+        remainders = np.abs(null @ rows[:, block])
+        is_real |= (remainders > allowed * (errors + cell_errors)[block]).any(axis=1)
+    if is_real.sum() > _MOST_REMAINDERS * len(rows):
+        return None
+    remainders = null[is_real] @ rows
+    if (column_norms(remainders.T) < _ABOVE_NOISE * norm(errors)).any():
+        return None
 
-
-def _stretcher(shares: np.ndarray) -> Operator:
-    """Multiplies by the root of `I + shares.T @ shares`, which makes up for the dropped rows."""
-    _, singular, directions = np.linalg.svd(shares, full_matrices=False)
-    growth = np.hypot(1, singular) - 1
-    return lambda matrix: matrix + (directions.T * growth) @ (directions @ matrix)
+    rows[doubtful] = 0
+    rows[doubtful[is_real]] = remainders
+    gram = gram.copy()
+    gram[doubtful], gram[:, doubtful] = 0, 0
+    gram[doubtful[is_real]] = products = remainders @ rows.T
+    gram[:, doubtful[is_real]] = products.T
+    if (basis := cholesky(gram, _MAX_CONDITION)) is None:
+        return None
+    # The old rows in the orthonormal basis `basis.half_solve(rows)`.
+    coordinates = basis.rows().T
+    coordinates[doubtful] -= null[:, kept] @ coordinates[kept]
+    core = _factor_of(coordinates, ridge)
+    return RowSpace(rows, basis, core, lambda v: basis.back_solve(core.solve(basis.half_solve(v))))
 
 
 def by_orthogonal_basis(rows: np.ndarray, ridge: float) -> RowSpace:
     """The safe way, where a ridge makes the answer unique."""
     basis, triangle, _ = sorted_qr(rows.T)
-    coordinates = np.vstack([triangle.T, ridge**0.5 * np.eye(len(triangle))])
+    core = _factor_of(triangle.T, ridge)
+    return RowSpace(basis.T, None, core, core.solve)
+
+
+def _factor_of(coordinates: np.ndarray, ridge: float) -> Factor:
+    """Of H in an orthonormal basis, in which X's rows have these coordinates."""
+    if ridge:
+        coordinates = np.vstack([coordinates, ridge**0.5 * np.eye(coordinates.shape[1])])
     errors = EPS * column_norms(coordinates)
-    return RowSpace(basis.T, None, pivoted_qr(coordinates, Resolution(errors, errors)))
+    return pivoted_qr(coordinates, Resolution(errors, errors))

@@ -19,6 +19,7 @@ MAX_CONDITION, _MAX_SPARSE_CONDITION = 1e12, 1e10
 _MOST_WIDE_COLUMNS = 1000  # whose products are quick to factor, where those of the rows fail
 # The errors of narrow cells, in machine epsilons: if they were computed, and if only rounded.
 _CELL_ERRORS = 4.0, 0.5
+_NEGLIGIBLE = 1e-6  # of the variance of y: a larger gain counts, even if rounding could explain it
 _CHANCE = 1e-6  # of taking rounding noise for a direction that explains y
 
 
@@ -80,7 +81,8 @@ def _by_rows(data: Data, fit_intercept: bool, ridge: float) -> RowSpace | None:
     transposed = Dense(rows.T, np.zeros(data.d), None, data.labels, data.n_threads)
     products = transposed.products(np.zeros(len(rows)))
     errors = resolution(data.summary(), column_norms(rows)).worst
-    return row_space.by_products(rows, products, ridge, errors)
+    of_cells = _CELL_ERRORS[-1] * cell_errors(data) * (data.precision > EPS)
+    return row_space.by_products(rows, products, ridge, errors, of_cells)
 
 
 def _at_precision(data: Data, centre: np.ndarray, fit_intercept: bool, factor: Factor) -> Factor:
@@ -124,7 +126,8 @@ def _explains_more(
     gain = norm(fine.half_solve(sums)) ** 2
     unexplained = sums[data.d + 1] - gain
     extra, spare = fine.rank - coarse.rank, _effective_rows(data) - fine.rank - fit_intercept
-    if spare < 1 or gain <= norm(errors * weights[: data.d]) ** 2:
+    of_rounding = min(norm(errors * weights[: data.d]) ** 2, _NEGLIGIBLE * summary.variance[-1])
+    if spare < 1 or gain <= of_rounding:
         return False
     return bool(gain / extra > fdtri(extra, spare, 1 - _CHANCE) * unexplained / spare)
 

@@ -15,6 +15,7 @@ class Notes:
     is_shortest: bool = False  # whether the coefficients have been shortened
     is_careful: bool = False  # whether quick, coarse steps have proved not to be enough
     stage: float = math.inf  # under L1: the penalty as far as it has been lowered
+    needs_newton: bool = False  # under L1: whether cheap steps are of no more use
     damping: float = 0.0  # under L1: the least for the next model of Huber's loss
 
     def count_step(self, size: float, cost: float) -> None:

@@ -23,7 +23,8 @@ _LEAST_WORKING_SET = 64
 _FREE_PASSES = 10  # a Newton step is taken if it costs no more than these and the steps so far
 _BRIEF_SECONDS = 0.03  # or than this, while the penalty is still being lowered in stages
 _MOST_STAGE_STEPS = 100
-_CROWDED, _CROWDED_IN_STAGE = 0.98, 0.5  # columns in use, for each row
+_CROWDED = 0.5  # columns in use, for each row
+_FAR_TO_GO = 300  # a stage's penalty over the true one
 _FIRST_REWEIGHING = 8  # the step from which Huber's curvature is taken row by row
 _LEAST_SHARE = 1e-12  # of the squared loss's curvature, that Huber's is taken to have
 _INNER_AIM = 0.01  # coordinate descent aims at this share of the squared gradient that the run does
@@ -87,9 +88,10 @@ class ProxNewton(Solver):
         seconds = choice.seconds_of_steps(data, _FREE_PASSES + step)
         if data.n > data.d:
             return seconds + _BRIEF_SECONDS * self.notes.is_careful
-        # With nearly as many columns in use as rows, cheap steps take in all columns, and crawl.
-        share = np.count_nonzero(point.weights[:-1]) / data.n
-        if share > (_CROWDED_IN_STAGE if is_staged else _CROWDED):
+        is_crowded = np.count_nonzero(point.weights[:-1]) > _CROWDED * data.n
+        if is_crowded and l1 > _FAR_TO_GO * self.settings.l1:
+            self.notes.needs_newton = True  # cheap steps would take in all columns, and crawl
+        if self.notes.needs_newton:
             return np.inf
         return seconds + _BRIEF_SECONDS * (is_staged or self.notes.is_careful or not data.is_sparse)
 

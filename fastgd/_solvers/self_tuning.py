@@ -32,6 +32,7 @@ from fastgd._solvers.solver import FACTORED, Solver
 from fastgd._solvers.when_to_factor import first_factored_step
 from fastgd._status import Status
 
+_HOPELESS_START = 1e6  # times the cost of zero weights: its rounding would spoil the steps from it
 _PROOF_SECONDS, _PROOF_PASSES = 5e-3, 20  # what a proof may spend, beyond the steps so far
 
 
@@ -145,6 +146,9 @@ class SelfTuning(Run):
             if self._hint is not None and (hinted := self._evaluate(self._hint)).cost <= point.cost:
                 return hinted
             if point.weights[:-1].any():
+                zero = self._evaluate(np.zeros(self.d + 1))
+                if point.cost > _HOPELESS_START * zero.cost:
+                    return zero
                 point = self._with_minimum_norm(solver, point)
         after = solver.advance(point, self.step)
         if self._rounding.is_rise(point, after):

@@ -1,0 +1,67 @@
+"""Targets most of which are piled up on one value, as rainfall is on zero.
+
+A constant fits most rows exactly. Mostly the other rows are then the signal, and not outliers.
+"""
+
+import functools
+
+import numpy as np
+
+from fastgd._inputs import Data
+from fastgd._inputs.data import Piece
+from fastgd._solvers.residual_sizes import FINEST, ResidualSizes
+
+Vote = tuple[float, float]  # a value, and by how much weight it leads all others together
+
+# Chance gives a chi-square of about the rank. This is above it by five standard deviations.
+_CHANCE_PER_RANK, _CHANCE_MARGIN = 2, 20
+
+
+def distance_from_pile(data: Data, coef: np.ndarray, intercept: float, rank: int) -> float:
+    """The median distance of the other targets. Zero if there is no pile, or they are outliers.
+
+    They are not if the pile is at the least target, or if the fit with these weights tells which
+    rows leave it.
+    """
+    pile, _ = data.fold(_vote, _merge_votes)
+    sums = data.fold(functools.partial(_sums, pile, coef, intercept), np.add)
+    share, is_below, lift, lift_on_pile, square = sums / data.summary().weight
+    if not 0.5 < share < 1:
+        return 0.0
+    covariance = lift_on_pile - share * lift
+    variances = share * (1 - share) * (square - lift**2)
+    is_told = data.n * covariance**2 > (_CHANCE_PER_RANK * rank + _CHANCE_MARGIN) * variances
+    if is_below and not is_told:
+        return 0.0
+    others = data.select(np.zeros(1, np.int64), functools.partial(_off_pile, pile))
+    unit = float(data.summary().variance[-1] ** 0.5 / (1 - share))
+    while (median := ResidualSizes(others, np.zeros(1), pile, unit, 0).median()) < FINEST * unit:
+        unit = median  # fill values have inflated the variance
+    return median
+
+
+def _vote(piece: Piece) -> Vote:
+    """With `_merge_votes`, this finds the value that holds a majority (Boyer and Moore, 1991)."""
+    if not len(piece.y):
+        return 0.0, 0.0
+    values, which = np.unique(piece.y, return_inverse=True)
+    weight = np.bincount(which, piece.weight)
+    return values[weight.argmax()], max(2 * weight.max() - weight.sum(), 0.0)
+
+
+def _merge_votes(a: Vote, b: Vote) -> Vote:
+    if a[0] == b[0]:
+        return a[0], a[1] + b[1]
+    return (a if a[1] > b[1] else b)[0], abs(a[1] - b[1])
+
+
+def _sums(pile: float, coef: np.ndarray, intercept: float, piece: Piece) -> np.ndarray:
+    """`lift` is how far the fit puts a row from the pile."""
+    lift = np.abs(piece.residuals(coef, intercept) + (piece.y - pile))
+    is_on_pile = piece.y == pile
+    terms = is_on_pile, piece.y < pile, lift, lift * is_on_pile, lift**2
+    return np.einsum("ki,i->k", np.array(terms), piece.weight)
+
+
+def _off_pile(pile: float, piece: Piece) -> np.ndarray:
+    return piece.weight * (piece.y != pile)

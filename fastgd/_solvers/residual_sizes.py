@@ -1,0 +1,89 @@
+"""How large a fit's residuals are, from one pass that takes no room for each row."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgd._inputs import Data
+from fastgd._inputs.data import Piece
+
+# Sizes fall into bins by their leading bits, 32 to an octave, from 2**-44 to 2**4 units.
+_FRACTION_BITS, _EXPONENT_BIAS = 52, 1023  # of a float64
+_SHIFT = _FRACTION_BITS - 5
+_FIRST_BIN, _BINS = (_EXPONENT_BIAS - 44) * 32, 48 * 32
+FINEST = 2.0**-43  # in units: a smaller median may be far smaller
+_TIE = 1e-12  # half of the weight, to within this share, is not yet more than half
+
+
+class Rows(NamedTuple):
+    """Some distinct rows, smallest residual first. Copies of a row add to its weight."""
+
+    size: np.ndarray
+    mark: np.ndarray  # equal for equal rows, and otherwise only by a rare chance
+    weight: np.ndarray
+
+    def smallest(self, count: int) -> "Rows":
+        order = np.lexsort([self.mark, self.size])
+        size, mark = self.size[order], self.mark[order]
+        is_new = np.ones(len(order), bool)
+        is_new[1:] = (size[1:] != size[:-1]) | (mark[1:] != mark[:-1])
+        weight = np.bincount(np.cumsum(is_new) - 1, self.weight[order])
+        return Rows(size[is_new][:count], mark[is_new][:count], weight[:count])
+
+
+class ResidualSizes:
+    """A histogram, which gives medians within 3% and ignores the order of rows and chunks.
+
+    `closest` holds the `count` distinct rows that are fitted best, or all if there are fewer.
+    """
+
+    def __init__(
+        self, data: Data, coef: np.ndarray, intercept: float, unit: float, count: int
+    ) -> None:
+        summary = data.summary()
+        spread = np.sqrt(np.where(summary.variance > 0, summary.variance, np.inf))
+        mixture = np.random.default_rng(0).uniform(1, 2, data.d) / spread[:-1]
+        tally = functools.partial(_tally, coef, intercept, unit, mixture, count)
+        self._weight, self.closest = data.fold(tally, functools.partial(_merge, count))
+        self._unit = unit
+
+    def median(self, leaving_out: int = 0) -> float:
+        """Of all rows but so many of the closest."""
+        sizes, _, weight = (each[:leaving_out] for each in self.closest)
+        middle = middle_of((self._weight - _histogram(sizes, weight)).clip(0))
+        upper_edge = np.int64((_FIRST_BIN + middle + 1) << _SHIFT).view(float)
+        return self._unit * float(upper_edge)
+
+
+def middle_of(weight: np.ndarray) -> int:
+    """Where half of the weight is passed."""
+    below = np.cumsum(weight)
+    return min(int(np.searchsorted(below, below[-1] / 2 * (1 + _TIE))), len(below) - 1)
+
+
+def _histogram(sizes: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    bins = (sizes.view(np.int64) >> _SHIFT) - _FIRST_BIN
+    return np.bincount(bins.clip(0, _BINS - 1), weight, _BINS)
+
+
+def _tally(
+    coef: np.ndarray, intercept: float, unit: float, mixture: np.ndarray, count: int, piece: Piece
+) -> tuple[np.ndarray, Rows]:
+    sizes = np.abs(piece.residuals(coef, intercept) / unit)
+    wanted = count
+    while True:  # more than once only if rows repeat, or have no weight
+        limit = np.partition(sizes, wanted)[wanted] if wanted < len(sizes) else np.inf
+        near = np.flatnonzero((sizes <= limit) & (piece.weight > 0))
+        part = Piece(piece.X[near], piece.y[near], piece.weight[near])
+        closest = Rows(sizes[near], part.residuals(mixture, 0.0), part.weight).smallest(count)
+        if len(closest.size) == count or limit == np.inf:
+            return _histogram(sizes, piece.weight), closest
+        wanted *= 4
+
+
+def _merge(
+    count: int, a: tuple[np.ndarray, Rows], b: tuple[np.ndarray, Rows]
+) -> tuple[np.ndarray, Rows]:
+    both = Rows(*map(np.append, a[1], b[1]))
+    return a[0] + b[0], both.smallest(count)
