@@ -57,7 +57,7 @@ def _merge_votes(a: Vote, b: Vote) -> Vote:
 
 def _sums(pile: float, coef: np.ndarray, intercept: float, piece: Piece) -> np.ndarray:
     """`lift` is how far the fit puts a row from the pile."""
-    lift = np.abs(piece.residuals(coef, intercept) + (piece.y - pile))
+    lift = np.abs(piece._replace(y=np.full(len(piece.y), pile)).residuals(coef, intercept))
     is_on_pile = piece.y == pile
     terms = is_on_pile, piece.y < pile, lift, lift * is_on_pile, lift**2
     return np.einsum("ki,i->k", np.array(terms), piece.weight)
