@@ -13,6 +13,7 @@ _FRACTION_BITS, _EXPONENT_BIAS = 52, 1023  # of a float64
 _SHIFT = _FRACTION_BITS - 5
 _FIRST_BIN, _BINS = (_EXPONENT_BIAS - 44) * 32, 48 * 32
 FINEST = 2.0**-43  # in units: a smaller median may be far smaller
+_PIECE_CELLS, _GROWTH = 2**20, 4  # a piece is large beside its closest rows, which must be sorted
 _TIE = 1e-12  # half of the weight, to within this share, is not yet more than half
 
 
@@ -43,9 +44,10 @@ class ResidualSizes:
     ) -> None:
         summary = data.summary()
         spread = np.sqrt(np.where(summary.variance > 0, summary.variance, np.inf))
-        mixture = np.random.default_rng(0).uniform(1, 2, data.d) / spread[:-1]
+        mixture = np.sin(np.arange(1.0, data.d + 1)) / spread[:-1]  # no whole multiples cancel
         tally = functools.partial(_tally, coef, intercept, unit, mixture, count)
-        self._weight, self.closest = data.fold(tally, functools.partial(_merge, count))
+        rows = max(_PIECE_CELLS * data.n // max(data.cells, data.n), _GROWTH * count, 1)
+        self._weight, self.closest = data.fold(tally, functools.partial(_merge, count), rows)
         self._unit = unit
 
     def median(self, leaving_out: int = 0) -> float:
@@ -79,7 +81,7 @@ def _tally(
         closest = Rows(sizes[near], part.residuals(mixture, 0.0), part.weight).smallest(count)
         if len(closest.size) == count or limit == np.inf:
             return _histogram(sizes, piece.weight), closest
-        wanted *= 4
+        wanted *= _GROWTH
 
 
 def _merge(
