@@ -99,6 +99,10 @@ class Data(abc.ABC):
         """A view of so many rows or more, which keeps the whole's summary."""
         return self
 
+    @property
+    def coarsest_precision(self) -> float:
+        return self.precision if isinstance(self.precision, float) else self.precision.max()
+
     def precision_of(self, columns: np.ndarray | None) -> float | np.ndarray:
         if columns is None or isinstance(self.precision, float):
             return self.precision

@@ -90,7 +90,7 @@ def _at_precision(data: Data, centre: np.ndarray, fit_intercept: bool, factor: F
 
     Such cells may also be exact, as whole numbers are. So a direction that explains y stays.
     """
-    if not np.any(data.precision > EPS) or not factor.rank:
+    if data.coarsest_precision <= EPS or not factor.rank:
         return factor
     summary, cell_error = data.summary(), cell_errors(data)
     relative = _CELL_ERRORS[0] * cell_error[factor.order] / factor.scale[factor.order]

@@ -68,7 +68,7 @@ class LBFGS(Solver):
         else:
             step = self.preconditioner.solve(point.gradient)
         size = abs(inner(point.gradient, step))
-        return Gauge(size, size <= self.aim or rounding.hides(point, size, rounding.size(step)))
+        return Gauge(size, size <= self.aim or rounding.hides(point, size, step))
 
     def _is_renewal(self, step: int) -> bool:
         if step < _FIRST_RENEWAL:

@@ -35,7 +35,7 @@ class Newton(Solver):
         distance = abs(inner(point.gradient, step))
         # Each step gains many digits, so ask for those of every coefficient, not only of the fit.
         is_near = distance * self.preconditioner.condition * _SPARE_DIGITS <= self.aim
-        return Gauge(distance, is_near or rounding.hides(point, distance, rounding.size(step)))
+        return Gauge(distance, is_near or rounding.hides(point, distance, step))
 
     def advance(self, point: Point, step: int) -> Point:
         return exact_search(self.evaluate, point, -self._newton_step(point))

@@ -71,6 +71,8 @@ class Proof:
         return min(bound, inner(by_coef, by_coef) / hessian.l2 + by_intercept**2 / hessian.multiple)
 
     def _beyond_rounding(self, point: Point, distance: float, step: np.ndarray) -> float:
+        if distance <= self.threshold:
+            return distance
         return max(distance - self.rounding.distance(point, self.rounding.size(step)), 0.0)
 
     def _by_factor(self, point: Point) -> float:
@@ -92,7 +94,7 @@ class Proof:
         """The remaining Newton step, found by conjugate gradients: its gap, and the step."""
         step, distance = np.zeros(len(point.weights)), 0.0
         for _ in range(_LEAST_PASSES + int(seconds / choice.step_seconds(self.hessian.data))):
-            found = self._beyond_rounding(point, distance, step) if distance else 0.0
+            found = self._beyond_rounding(point, distance, step)
             if found > self.threshold:
                 break
             gap = found + self.remainder(point, search.gradient, search.size, condition)

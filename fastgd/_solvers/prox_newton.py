@@ -48,7 +48,7 @@ class ProxNewton(Solver):
         self._pairs = np.empty((0, 2, self._hessian.data.d + 1))
 
     def gauge(self, point: Point) -> Gauge:
-        is_hidden = self.proof.rounding.hides(point, point.size, point.size**0.5)
+        is_hidden = self.proof.rounding.hides(point, point.size)
         return Gauge(point.size, point.size <= self.aim or is_hidden)
 
     def advance(self, point: Point, step: int) -> Point:

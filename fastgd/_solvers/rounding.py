@@ -57,7 +57,7 @@ class Rounding:
     def gradient_error(self, point: Point) -> float:
         """In any one scaled direction, with the rounding of cells narrower than float64."""
         data = self._landscape.data
-        cell_error = _NARROW_CELL_ERROR * float(np.max(data.precision)) / data.n**0.5
+        cell_error = _NARROW_CELL_ERROR * data.coarsest_precision / data.n**0.5
         return max(self._column_error, cell_error) * self.residual(point)
 
     def distance(self, point: Point, step_size: float) -> float:
@@ -73,11 +73,16 @@ class Rounding:
         intercept_error += _RETURNED_INTERCEPT_ERROR * abs(point.intercept or 0)
         return of_weights + intercept_error**2 + of_gradient
 
-    def hides(self, point: Point, distance: float, step_size: float) -> bool:
-        """Whether `distance` is lost in rounding, and too small to be worth another try."""
+    def hides(self, point: Point, distance: float, step: np.ndarray | None = None) -> bool:
+        """Whether `distance` is lost in rounding, and too small to be worth another try.
+
+        `step` promises to cover it. Without one, the scaled columns count as orthogonal.
+        """
         harmless = _HARMLESS_SHARE * self.residual(point) ** 2
         harmless += (_EXACT_FIT * self._row_error) ** 2 * self.target
-        return distance <= harmless and distance <= self.distance(point, step_size)
+        if distance > harmless:
+            return False
+        return distance <= self.distance(point, distance**0.5 if step is None else self.size(step))
 
     @functools.cached_property
     def _cell_errors(self) -> np.ndarray:

@@ -54,7 +54,7 @@ class SelfTuning(Run):
         if self.engine != "fused":
             self._leave_compressed_rows()
         self._factor_at = self._plan_factor()
-        self._saved = self.start  # for its solver, memory and notes
+        self._saved = self.start.solver, self.start.memory, self.start.notes
         self._returned: tuple[int, Point] | None = None  # the last step, if it converged
 
     def _leave_compressed_rows(self) -> None:
@@ -105,7 +105,7 @@ class SelfTuning(Run):
             notes = tuple(vars(solver.notes).items())  # a resumed run judges this point again
             point, verdict = self._judge(solver, point)
             memory = () if verdict == CONVERGED else solver.state()
-            self._saved = self._saved._replace(solver=solver.name, memory=memory, notes=notes)
+            self._saved = solver.name, memory, notes
             status = self._review(point, verdict == CONVERGED, moved)
             if status == RUNNING and verdict == STALLED and self.settings.tol:
                 if self.step < self._factor_at < np.inf:
@@ -206,10 +206,11 @@ class SelfTuning(Run):
         return FAR if step_tol is None else movement(self.objective, before, after, step_tol)
 
     def memory(self) -> tuple[np.ndarray, ...]:
-        return self._saved.memory
+        return self._saved[1]
 
     def checkpoint(self) -> Checkpoint:
-        return super().checkpoint()._replace(solver=self._saved.solver, notes=self._saved.notes)
+        solver, _, notes = self._saved
+        return super().checkpoint()._replace(solver=solver, notes=notes)
 
     def last_row(self, checkpoint: Checkpoint, status: Status) -> np.ndarray:
         row = super().last_row(checkpoint, status)
