@@ -11,8 +11,9 @@ import pytest
 import scipy.sparse
 
 import fastgd
-from tests.reference import assert_same_bits, regression, weights_of
+from tests.reference import assert_close, assert_same_bits, regression, weights_of
 
+FIXTURES = Path(__file__).parent / "fixtures"
 X, y = regression(60, 2)
 WEIGHT = np.linspace(0, 2, 60)
 
@@ -155,7 +156,7 @@ def test_a_result_survives_saving_and_pickling(tmp_path):
 
 
 def test_a_version_1_file_opens_and_resumes():
-    loaded = fastgd.load(Path(__file__).parent / "fixtures" / "version1.npz")
+    loaded = fastgd.load(FIXTURES / "version1.npz")
     x = np.array([1.0, 2, 3, 4])
     assert (loaded.n_iter, loaded.learning_rate, loaded.initial_cost) == (10, 0.05, 20.5)
     resumed = fastgd.fit(x, 1 + 2 * x, resume=loaded, max_iter=20)
@@ -203,3 +204,29 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="disk full"):
         fastgd.fit(X, y).save(path)
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"old"]
+
+
+def outliers_in_a_sparse_table():
+    """By arithmetic that is exact, since a saved run knows its data to the bit."""
+    cell = np.arange(300 * 40).reshape(300, 40)
+    table = (cell**2 % 1009 < 100) * (cell % 7 + 1.0)
+    target = table @ (np.arange(40) % 5) + np.arange(300) % 3 + 50 * (np.arange(300) % 17 == 0)
+    return scipy.sparse.csr_array(table), target
+
+
+UNTUNED_IN_VERSION_1 = {
+    "least_squares": {},
+    "huber": {"loss": "huber", "huber_delta": 1.0},
+    "huber_l1": {"loss": "huber", "huber_delta": 1.0, "l1": 0.01},
+}
+
+
+@pytest.mark.parametrize("name", UNTUNED_IN_VERSION_1)
+def test_an_unfinished_untuned_run_of_version_1_resumes(name):
+    cells, target = outliers_in_a_sparse_table()
+    begun = fastgd.load(FIXTURES / f"version1_untuned_{name}.npz")
+    resumed = fastgd.fit(cells, target, resume=begun, max_iter=1000)
+    assert (begun.n_iter, begun.converged, resumed.converged) == (1, False, True)
+    assert resumed.history.cost[:2] == pytest.approx(begun.history.cost)
+    expected = fastgd.fit(cells, target, **UNTUNED_IN_VERSION_1[name])
+    assert_close(weights_of(resumed), weights_of(expected), 1e-8)
