@@ -208,9 +208,9 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
 
 def outliers_in_a_sparse_table():
     """By arithmetic that is exact, since a saved run knows its data to the bit."""
-    cell = np.arange(300 * 40).reshape(300, 40)
-    table = (cell**2 % 1009 < 100) * (cell % 7 + 1.0)
-    target = table @ (np.arange(40) % 5) + np.arange(300) % 3 + 50 * (np.arange(300) % 17 == 0)
+    cell = np.arange(300 * 200).reshape(300, 200)
+    table = (cell % 1009 * (cell % 1013) % 997 < 50) * (cell % 7 + 1.0)
+    target = table @ (np.arange(200) % 5) + np.arange(300) % 3 + 50 * (np.arange(300) % 17 == 0)
     return scipy.sparse.csr_array(table), target
 
 

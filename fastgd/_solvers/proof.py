@@ -144,9 +144,8 @@ class Proof:
         model = LocalModel(self.hessian, columns)
         minimum = model.lasso(point, self._l1, self.rounding.residual(point))
         # The penalty's share of the gain is of first order in the errors, as the duality gap is.
-        allowed = self._tol * point.cost + self.rounding.gradient_error(point) * self.rounding.size(
-            point.weights
-        )
+        error = self.rounding.gradient_error(point) * self.rounding.size(point.weights)
+        allowed = self._tol * point.cost + error
         if not minimum.is_exact or minimum.sign_gain > allowed:
             return UNPROVED
         step = model.whole_step(minimum.coef - point.weights[model.columns], point.gradient)
