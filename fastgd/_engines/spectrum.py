@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from fastgd._engines.choice import modes_seconds, step_seconds
 from fastgd._engines.landscape import Landscape, shared
 from fastgd._inputs.data import Piece
-from fastgd._inputs.gram import hessian_product
+from fastgd._inputs.gram import cell_errors, hessian_product
 from fastgd._inputs.reduction import reduce
 from fastgd._linalg import lanczos
 from fastgd._linalg.vectors import EPS, inner
@@ -110,9 +110,8 @@ def _hessian(landscape: Landscape) -> tuple[lanczos.Product, np.ndarray]:
 
 def _column_rounding(landscape: Landscape) -> np.ndarray:
     """How far each column, as the descent sees it, may be off for the type in which it came."""
-    d, summary = landscape.data.d, landscape.summary
-    size = np.sqrt(landscape.settings.loss_factor * (summary.variance + summary.mean**2))
-    return landscape.data.precision * size[:d] * landscape.objective.inverse_scale[:d]
+    scale = landscape.objective.inverse_scale[: landscape.data.d]
+    return landscape.settings.loss_factor**0.5 * cell_errors(landscape.data) * scale
 
 
 def exact_extremes(landscape: Landscape) -> tuple[float, float]:

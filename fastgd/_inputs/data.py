@@ -99,6 +99,10 @@ class Data(abc.ABC):
         """A view of so many rows or more, which keeps the whole's summary."""
         return self
 
+    def rows_holding(self, cells: int) -> int:
+        """How many rows store about so many cells."""
+        return max(cells * self.n // max(self.cells, self.n), 1)
+
     @property
     def coarsest_precision(self) -> float:
         return self.precision if isinstance(self.precision, float) else self.precision.max()

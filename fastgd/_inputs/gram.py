@@ -11,6 +11,7 @@ from scipy.linalg import blas
 from fastgd._inputs.data import PIECE_CELLS, Data, Piece, shift_columns
 from fastgd._inputs.summary import Summary, triangle
 from fastgd._linalg.factor import (
+    TRUSTED_PIVOT,
     Factor,
     Resolution,
     cholesky,
@@ -25,7 +26,6 @@ _WORST_OF_OFFSET, _WORST_OF_LENGTH = 2 * EPS, 32 * EPS
 _USUAL_OF_OFFSET, _USUAL_OF_LENGTH = EPS / 2, 8 * EPS
 _LEAST_MARGIN = 4  # of a Cholesky factor's weakest direction over the columns' errors
 _SURELY_DEPENDENT = 1e6  # the largest condition at which one pass can confirm a dependence
-_TRUSTED_PIVOT = 1e-3  # on the diagonal of a Cholesky factor; a smaller one has lost 6 digits
 _ABOVE_ERRORS = 100  # a trusted pivot is also so many times the cells' rounding errors
 _SWAMPING_BITS = 70  # fitted values this far above y leave no trace of it in a residual
 
@@ -85,7 +85,7 @@ def factor_by_cholesky(
         factor.noise += relative_error
         if _is_truly_dependent(data, factor, centre, errors):
             return factor, True
-    least_pivot = max(_TRUSTED_PIVOT, _ABOVE_ERRORS * relative_error)
+    least_pivot = max(TRUSTED_PIVOT, _ABOVE_ERRORS * relative_error)
     return factor.down_to(least_pivot), False
 
 

@@ -157,7 +157,7 @@ class Local(Data):
         return Problem(self.y, self.sample_weight, centre, huber_delta, order, self.n, self.d)
 
     def pieces(self, rows: int | None = None) -> Iterator[Piece]:
-        rows = rows or max(PIECE_CELLS * self.n // max(self.cells, self.n), 1)
+        rows = rows or self.rows_holding(PIECE_CELLS)
         for top in range(0, self.n, rows):
             part = slice(top, top + rows)
             y = self.y[part].astype(float)

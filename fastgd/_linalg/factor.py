@@ -16,6 +16,7 @@ from fastgd._linalg.projection import off_span, onto_span
 from fastgd._linalg.vectors import EPS, Operator
 
 _THREADS_PAY_FROM = 1400  # columns; below, LAPACK's spinning threads cost more than they gain
+TRUSTED_PIVOT = 1e-3  # on the diagonal of a Cholesky factor; a smaller one has lost 6 digits
 _SMALLEST_PIVOT = 1e-12  # of a unit diagonal; a smaller one may be the products' rounding
 # Where a direction stands this far above its rounding errors, and the next lies within them,
 # the data has a definite rank.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastgd._linalg.factor import (
+    TRUSTED_PIVOT,
     Factor,
     Resolution,
     cholesky,
@@ -14,7 +15,6 @@ from fastgd._linalg.projection import sorted_qr
 from fastgd._linalg.vectors import EPS, Operator, norm
 
 _MAX_CONDITION = 1e9  # of the rows' products, which a solve goes through twice
-_TRUSTED_PIVOT = 1e-3  # on the diagonal of their factor; a smaller one has lost 6 digits
 _MOST_REMAINDERS = 1 / 4  # of the rows; more take nearly the memory of a whole QR
 _ABOVE_NOISE = 1e3  # a row this much longer than its rounding errors has a direction of its own
 _BLOCK_CELLS = 2**18  # temporary arrays stay small beside the rows
@@ -83,7 +83,7 @@ def _by_remainders(
 
     This is block Gram-Schmidt, written over `rows`. A remainder within rounding is dropped.
     """
-    trusted = pivoted_cholesky(gram).down_to(_TRUSTED_PIVOT)
+    trusted = pivoted_cholesky(gram).down_to(TRUSTED_PIVOT)
     if trusted.rank == len(trusted.order) or trusted.condition > _MAX_CONDITION:
         return None
     kept, doubtful = trusted.independent, trusted.order[trusted.rank :]

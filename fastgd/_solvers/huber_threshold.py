@@ -13,7 +13,7 @@ from fastgd._inputs import Data
 from fastgd._linalg.vectors import EPS, inner
 from fastgd._solvers.hessian import hessian_of
 from fastgd._solvers.piles import distance_from_pile
-from fastgd._solvers.residual_sizes import ResidualSizes, middle_of
+from fastgd._solvers.residual_sizes import ResidualSizes, distinct, middle_of
 from fastgd._solvers.self_tuning import SelfTuning
 
 _PER_MEDIAN = 1.345 / 0.6745  # 95% as efficient as least squares on normal noise
@@ -95,16 +95,11 @@ def _rank(landscape: Landscape) -> int:
     return int(np.count_nonzero(landscape.spread))
 
 
-def _distinct(y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values, which = np.unique(y[weight > 0], return_inverse=True)
-    return values, np.bincount(which, weight[weight > 0])
-
-
 def _targets(data: Data) -> tuple[np.ndarray, np.ndarray]:
     """The values of y, and their weights. Only for data with few distinct rows."""
     return data.fold(
-        lambda piece: _distinct(piece.y, piece.weight),
-        lambda a, b: _distinct(*map(np.append, a, b)),
+        lambda piece: distinct(piece.y, piece.weight),
+        lambda a, b: distinct(*map(np.append, a, b)),
     )
 
 

@@ -46,16 +46,10 @@ class LBFGS(Solver):
         self._pairs = np.empty((0, 3, hessian.data.d + 1))  # with the preconditioned change
         self._anchor: np.ndarray | None = None  # the weights at which `_model` was made
         self._model: LocalModel | None = None
-        self._solved: tuple[Point, np.ndarray] | None = None
-
-    def _preconditioned(self, point: Point) -> np.ndarray:
-        if self._solved is None or self._solved[0] is not point:
-            self._solved = point, self._solve(point.gradient)
-        return self._solved[1]
 
     def _solve(self, gradient: np.ndarray) -> np.ndarray:
         if (model := self._model) is None:
-            return self.preconditioner.solve(gradient)
+            return super()._solve(gradient)
         hessian = model.hessian
         inverse = hessian.exact if self.preconditioner.is_exact else hessian.approximate
         step = inverse.solve(np.append(model.slopes(gradient), 0.0))[:-1]

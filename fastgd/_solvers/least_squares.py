@@ -23,22 +23,16 @@ class Newton(Solver):
     """The factor's own errors make this take a few steps: iterative refinement."""
 
     method = "newton"
-    _solved: tuple[Point, np.ndarray] | None = None
-
-    def _newton_step(self, point: Point) -> np.ndarray:
-        if self._solved is None or self._solved[0] is not point:
-            self._solved = point, self.preconditioner.solve(point.gradient)
-        return self._solved[1]
 
     def gauge(self, point: Point) -> Gauge:
-        rounding, step = self.proof.rounding, self._newton_step(point)
+        rounding, step = self.proof.rounding, self._preconditioned(point)
         distance = abs(inner(point.gradient, step))
         # Each step gains many digits, so ask for those of every coefficient, not only of the fit.
         is_near = distance * self.preconditioner.condition * _SPARE_DIGITS <= self.aim
         return Gauge(distance, is_near or rounding.hides(point, distance, step))
 
     def advance(self, point: Point, step: int) -> Point:
-        return exact_search(self.evaluate, point, -self._newton_step(point))
+        return exact_search(self.evaluate, point, -self._preconditioned(point))
 
     def patience(self, step: int) -> int:
         return _NEWTON_PATIENCE

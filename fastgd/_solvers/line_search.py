@@ -8,7 +8,7 @@ from fastgd._solvers.point import Evaluate, Point
 _MAX_TRIALS = 100
 _NEAR_ENOUGH = 0.01  # a step size this near to 1 leaves 1e-4 of the gain for the next step
 _FLATTER = 0.8  # the strong Wolfe condition on the slope (Nocedal and Wright, chapter 3)
-_STRIDE = 8.0  # the factor between trials, until the lowest point is bracketed
+STRIDE = 8.0  # the factor between trials, until the lowest point is bracketed
 _NARROWEST, _SHORTEST = 1e-9, 1e-30  # a bracket, and a step size, that are not worth refining
 _COST_ROUNDING = 64 * EPS
 
@@ -45,12 +45,12 @@ def wolfe_search(
         else:
             high, high_slope = step_size, slope
         if high == np.inf:
-            step_size *= _STRIDE
+            step_size *= STRIDE
         elif high - low < _NARROWEST * high or high < _SHORTEST:
             break
         elif low == 0 and trials > 1:  # beyond all rows the slope is constant, and tells nothing
-            step_size /= _STRIDE ** (trials - 1)
-        elif high > _STRIDE * low > 0:
+            step_size /= STRIDE ** (trials - 1)
+        elif high > STRIDE * low > 0:
             step_size = (low * high) ** 0.5
         else:
             secant = low_slope / (low_slope - high_slope)

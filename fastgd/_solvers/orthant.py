@@ -9,12 +9,12 @@ import numpy as np
 
 from fastgd._kernels.algebra import quasi_newton
 from fastgd._linalg.vectors import inner, scattered
+from fastgd._solvers.line_search import STRIDE
 from fastgd._solvers.point import Point
 from fastgd._solvers.preconditioner import Preconditioner
 
 _QUASI_NEWTON_TRIALS, _TRIALS = 4, 60
 _STILL_STEEP = 0.9  # a step that leaves this share of the slope is tried at greater length
-_STRIDE = 8.0
 
 # Gives the point at these weights if its cost is lower than the current one's.
 Attempt = Callable[[np.ndarray], Point | None]
@@ -58,7 +58,7 @@ def orthant_step(
     if after := attempt_along(direction):
         # Far from the data Huber's cost is a slope, not a bowl, and unit steps would crawl.
         while not triples and is_as_steep(after):
-            direction *= _STRIDE
+            direction *= STRIDE
             further = attempt_along(direction)
             if further is None or further.cost >= after.cost:
                 break

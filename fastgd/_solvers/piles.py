@@ -9,7 +9,7 @@ import numpy as np
 
 from fastgd._inputs import Data
 from fastgd._inputs.data import Piece
-from fastgd._solvers.residual_sizes import FINEST, ResidualSizes
+from fastgd._solvers.residual_sizes import FINEST, ResidualSizes, distinct
 
 Vote = tuple[float, float]  # a value, and by how much weight it leads all others together
 
@@ -42,10 +42,9 @@ def distance_from_pile(data: Data, coef: np.ndarray, intercept: float, rank: int
 
 def _vote(piece: Piece) -> Vote:
     """With `_merge_votes`, this finds the value that holds a majority (Boyer and Moore, 1991)."""
-    if not len(piece.y):
+    values, weight = distinct(piece.y, piece.weight)
+    if not len(values):
         return 0.0, 0.0
-    values, which = np.unique(piece.y, return_inverse=True)
-    weight = np.bincount(which, piece.weight)
     return values[weight.argmax()], max(2 * weight.max() - weight.sum(), 0.0)
 
 

@@ -46,7 +46,7 @@ class ResidualSizes:
         spread = np.sqrt(np.where(summary.variance > 0, summary.variance, np.inf))
         mixture = np.sin(np.arange(1.0, data.d + 1)) / spread[:-1]  # no whole multiples cancel
         tally = functools.partial(_tally, coef, intercept, unit, mixture, count)
-        rows = max(_PIECE_CELLS * data.n // max(data.cells, data.n), _GROWTH * count, 1)
+        rows = max(data.rows_holding(_PIECE_CELLS), _GROWTH * count)
         self._weight, self.closest = data.fold(tally, functools.partial(_merge, count), rows)
         self._unit = unit
 
@@ -56,6 +56,12 @@ class ResidualSizes:
         middle = middle_of((self._weight - _histogram(sizes, weight)).clip(0))
         upper_edge = np.int64((_FIRST_BIN + middle + 1) << _SHIFT).view(float)
         return self._unit * float(upper_edge)
+
+
+def distinct(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The values that have weight, each once, and their total weights."""
+    values, which = np.unique(values[weight > 0], return_inverse=True)
+    return values, np.bincount(which, weight[weight > 0])
 
 
 def middle_of(weight: np.ndarray) -> int:

@@ -38,6 +38,7 @@ class Solver(abc.ABC):
     ) -> None:
         self.settings, self.evaluate, self.proof = settings, evaluate, proof
         self.preconditioner, self.notes = preconditioner, notes
+        self._solved: tuple[Point, np.ndarray] | None = None
 
     @property
     def aim(self) -> float:
@@ -48,6 +49,15 @@ class Solver(abc.ABC):
     def name(self) -> str:
         """Saved with its state, which means nothing under another preconditioner."""
         return self.method + (FACTORED if self.preconditioner.is_exact else "")
+
+    def _solve(self, gradient: np.ndarray) -> np.ndarray:
+        return self.preconditioner.solve(gradient)
+
+    def _preconditioned(self, point: Point) -> np.ndarray:
+        """The point's gradient, solved once for both `gauge` and `advance`."""
+        if self._solved is None or self._solved[0] is not point:
+            self._solved = point, self._solve(point.gradient)
+        return self._solved[1]
 
     @abc.abstractmethod
     def gauge(self, point: Point) -> Gauge: ...
