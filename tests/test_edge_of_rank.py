@@ -207,3 +207,30 @@ def test_a_start_whose_cost_is_astronomical(l2):
     result = fastgd.fit(X, y, l2=l2, init=np.ones(21))
     assert result.converged
     assert result.cost == pytest.approx(fastgd.fit(X, y, l2=l2).cost, rel=COST_NOISE)
+
+
+@on_each_container
+def test_timestamps_a_hundred_last_bits_apart_without_an_intercept(container):
+    random = np.random.default_rng(18)
+    start = 1.7e12 * (1 + random.uniform(0, 0.02, 1000))
+    X = np.column_stack([start, start + random.exponential(0.03, 1000)])
+    duration = X[:, 1] - start
+    y = duration / 0.03 + 0.1 * random.normal(size=1000)
+    weight = random.lognormal(0, 2, 1000)
+    apart = np.column_stack([start / 1e12, duration])
+    expected = least_squares(apart, y, weight, fit_intercept=False)[2]
+    result = fastgd.fit(container(X), y, fit_intercept=False, sample_weight=weight)
+    assert result.converged
+    assert result.coef[1] == pytest.approx(expected, rel=0.01)
+
+
+@on_each_container
+@pytest.mark.parametrize("offset", [1, 1e3, 1e6])
+def test_a_sum_of_offset_columns_is_dependent_without_an_intercept(offset, container):
+    random = np.random.default_rng(0)
+    parts = random.standard_normal((500, 6)) + offset
+    y = parts @ np.arange(6.0) + random.standard_normal(500)
+    coef = least_squares(parts, y, fit_intercept=False)[1:]
+    shortest = np.append(coef, 0) - coef.sum() / 7 * np.append(np.ones(6), -1)
+    X = np.column_stack([parts, parts.sum(axis=1)])
+    assert_close(fastgd.fit(container(X), y, fit_intercept=False).coef, shortest, 1e-6)

@@ -37,6 +37,17 @@ def resolution(summary: Summary, scale: np.ndarray) -> Resolution:
     return Resolution(worst, _USUAL_OF_OFFSET * offset + _USUAL_OF_LENGTH * scale)
 
 
+def _remainder_resolution(summary: Summary, scale: np.ndarray, centre: np.ndarray) -> Resolution:
+    """For remainders worked out from the cells, which no factoring has touched.
+
+    Without an intercept `scale` includes the offsets, whose errors are only those of rounding.
+    """
+    left_in = summary.mean[:-1] - centre[: len(scale)]
+    spread = np.sqrt((scale**2 - left_in**2).clip(0))
+    usual = resolution(summary, scale).usual
+    return Resolution(np.maximum(resolution(summary, spread).worst, usual), usual)
+
+
 def cell_errors(data: Data) -> np.ndarray:
     """For each column, a last bit of a typical cell in the type that it came in."""
     summary = data.summary()
@@ -83,18 +94,19 @@ def factor_by_cholesky(
     is_short = factor.rank < len(factor.order)
     if is_short and factor.condition <= min(max_condition, _SURELY_DEPENDENT):
         factor.noise += relative_error
-        if _is_truly_dependent(data, factor, centre, errors):
+        if _is_truly_dependent(data, factor, centre):
             return factor, True
     least_pivot = max(TRUSTED_PIVOT, _ABOVE_ERRORS * relative_error)
     return factor.down_to(least_pivot), False
 
 
-def _is_truly_dependent(data: Data, factor: Factor, centre: np.ndarray, errors: np.ndarray) -> bool:
+def _is_truly_dependent(data: Data, factor: Factor, centre: np.ndarray) -> bool:
     """Products cannot tell dependent columns from those 1e-7 apart, but one sweep can."""
     mixture = np.random.default_rng(0).uniform(1, 2, len(factor.order) - factor.rank)
     null = np.append(factor.null_vectors() @ mixture, 0.0)
     *_, offset, square = sums = hessian_product(data, centre)(null)
     explained = norm(factor.half_solve(sums)) ** 2 + (offset**2 if centre.any() else 0)
+    errors = _remainder_resolution(data.summary(), factor.scale, centre).worst
     return bool(square - explained <= norm(errors * null[:-1]) ** 2)
 
 
@@ -121,7 +133,8 @@ def completed(data: Data, factor: Factor, centre: np.ndarray, ridge: float) -> F
     rows = scipy.linalg.qr(rows, mode="r")[0][int(centre.any()) :, 1:] / summary.weight**0.5
     if ridge:
         rows = np.vstack([rows, ridge**0.5 * null])
-    errors = [column_norms(each[:, None] * null) for each in resolution(summary, factor.scale)]
+    of_columns = _remainder_resolution(summary, factor.scale, centre)
+    errors = [column_norms(each[:, None] * null) for each in of_columns]
     corner = pivoted_qr(rows, Resolution(*errors))
 
     order = np.append(corner.order, np.flatnonzero(corner.scale == 0))
@@ -131,7 +144,7 @@ def completed(data: Data, factor: Factor, centre: np.ndarray, ridge: float) -> F
     upper[:rank, rank:] = blas.dtrmm(-1.0, factor.square, (null[trusted] * scale)[:, order])
     upper[rank:, rank:] = corner.rows()[:, order]
     whole = Factor(upper, np.append(trusted, doubtful[order]), factor.scale)
-    relative = resolution(summary, factor.scale).usual[whole.order] / factor.scale[whole.order]
+    relative = of_columns.usual[whole.order] / factor.scale[whole.order]
     whole.noise = relative.max() * whole.condition**0.5
     return whole
 
