@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastgd import _options
+from fastgd._data import as_data
 from fastgd._engines import spectrum
 from fastgd._engines.choice import modes_seconds, step_seconds
 from fastgd._engines.landscape import Landscape
-from fastgd._inputs import as_data
 
 _ACCEPTED = ("loss", "l2", "fit_intercept", "standardize", "sample_weight", "n_threads")
 # An answer may take about so many seconds, and so many passes over the data besides.
@@ -76,7 +76,7 @@ def curvature(X: Any, **options: Any) -> Curvature:
     pass_seconds = step_seconds(data)
     seconds = _SECONDS + _LEAST_PASSES * pass_seconds
     is_exact = modes_seconds(data, settings) <= seconds
-    data.summary(with_covariance=is_exact and data.n > data.d + 1)
+    data.statistics(with_covariance=is_exact and data.n > data.d + 1)
     landscape = Landscape(data, settings)
     if is_exact:
         smallest, largest = spectrum.exact_extremes(landscape)

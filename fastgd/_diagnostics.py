@@ -53,8 +53,8 @@ def _last_rate(settings: Settings, step: int) -> float:
 
 def _is_clearly_above(landscape: Landscape, cost: float, other: float) -> bool:
     """Whether `cost` exceeds `other` by more than rounding."""
-    summary = landscape.summary
-    target_size = math.sqrt(summary.variance[-1] + summary.mean[-1] ** 2)
+    statistics = landscape.statistics
+    target_size = math.sqrt(statistics.variance[-1] + statistics.mean[-1] ** 2)
     rounded = math.sqrt(other) * (1 + _ROUNDING_OF_COST) + _ROUNDING_OF_TARGET * target_size
     return math.sqrt(cost) > rounded
 

@@ -39,14 +39,14 @@ def complete(job: Job, progress: Progress) -> Result:
     history = _history(job, run, end, rows, status, validation_costs)
     if status in _UNSETTLED and has_diverged(job.landscape, job.settings, end, history.cost[0]):
         status = Status.DIVERGED
-    error, summary = _mean_squared_error(job, run, end, history), job.landscape.summary
+    error, statistics = _mean_squared_error(job, run, end, history), job.landscape.statistics
     settings = job.settings._replace(learning_rate=None) if job.settings.scheduled else job.settings
     return Result(
         status=status,
         engine=job.engine,
         history=history,
         rmse=error**0.5,
-        r2=r_squared(error, float(summary.variance[-1]), float(summary.mean[-1])),
+        r2=r_squared(error, float(statistics.variance[-1]), float(statistics.mean[-1])),
         n_rows=job.landscape.data.n,
         target_name=job.target_name,
         _settings=settings,

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from fastgd import _options
+from fastgd._data import Data, as_data
+from fastgd._data.convert import as_array
+from fastgd._data.local import refuse_missing
+from fastgd._data.names import names_of, select_by_name
 from fastgd._engines import choice, plan
 from fastgd._engines.compression import first_compressed_step
 from fastgd._engines.landscape import Landscape
 from fastgd._engines.run import Checkpoint, Run, first_checkpoint
 from fastgd._engines.spectrum import automatic_rate
 from fastgd._engines.validation import Validation
-from fastgd._inputs import Data, as_data
-from fastgd._inputs.convert import as_array
-from fastgd._inputs.local import refuse_missing
-from fastgd._inputs.names import names_of, select_by_name
-from fastgd._inputs.prediction import matching_data
 from fastgd._kernels.step import FAR, MOVED, THRESHOLD
 from fastgd._options import Settings
+from fastgd._prediction import matching_data
 from fastgd._result import Provenance, Result
 from fastgd._solvers.closed_form import Spectral
 from fastgd._solvers.first_order import Experiment
@@ -53,9 +53,9 @@ class Job:
         rows = runs * (10 if settings.self_tuning else len(self.planned))
         earlier = self.resume.engine if self.resume else None
         self.engine = choice.choose_engine(settings, data, runs * steps, rows, earlier)
-        summary = data.summary(with_covariance=self._wants_covariance(settings, data))
+        statistics = data.statistics(with_covariance=self._wants_covariance(settings, data))
         self.provenance = Provenance(
-            summary.fingerprint, None, data.is_weighted, settings.scheduled
+            statistics.fingerprint, None, data.is_weighted, settings.scheduled
         )
         self.landscape, self._hint = Landscape(data, settings), None
         if settings.loss == "huber" and settings.huber_delta is None:

@@ -10,8 +10,8 @@ from fastgd import _archive
 from fastgd._engines.run import Checkpoint
 from fastgd._files import FilePath
 from fastgd._history import History, default_names
-from fastgd._inputs.prediction import mean_squared_error, predict
 from fastgd._options import Settings, parse
+from fastgd._prediction import mean_squared_error, predict
 from fastgd._status import Status
 
 _SHOWN_WEIGHTS = 30

@@ -8,14 +8,14 @@ from fastgd._interrupts import holding_interrupts
 with holding_interrupts():  # half an import of NumPy or Numba cannot be done again
     import numpy as np
 
+    from fastgd._data.convert import as_array, instance_of, is_arrow_column
+    from fastgd._data.in_memory import as_matrix, is_dask, is_sparse
+    from fastgd._data.names import column_labels, names_of
+    from fastgd._data.queries import is_query
     from fastgd._extras import require
     from fastgd._fit import fit
-    from fastgd._inputs.convert import as_array, instance_of, is_arrow_column
-    from fastgd._inputs.in_memory import as_matrix, is_dask, is_sparse
-    from fastgd._inputs.names import column_labels, names_of
-    from fastgd._inputs.prediction import mean_squared_error, predict
-    from fastgd._inputs.queries import is_query
     from fastgd._options import Schedule, Settings, positive
+    from fastgd._prediction import mean_squared_error, predict
     from fastgd._result import r_squared
 
     require("sklearn", "sklearn")

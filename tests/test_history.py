@@ -9,9 +9,9 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastgd
+from fastgd._data import as_data, compression
+from fastgd._data.local import LocalPass
 from fastgd._engines import plan
-from fastgd._inputs import as_data, reduction
-from fastgd._inputs.local import LocalSweeper
 from fastgd._options import Settings
 from tests.reference import assert_same_bits, loss_and_slope, regression, weights_of
 
@@ -30,13 +30,13 @@ def mean_losses(result, cells, target, rows=slice(None)):
 @pytest.fixture
 def passes(monkeypatch):
     """The number of rows in each pass that Python starts."""
-    counts, call = [], LocalSweeper.__call__
+    counts, call = [], LocalPass.__call__
 
     def counting(sweeper, weights):
         counts.append(sweeper.problem.n)
         return call(sweeper, weights)
 
-    monkeypatch.setattr(LocalSweeper, "__call__", counting)
+    monkeypatch.setattr(LocalPass, "__call__", counting)
     return counts
 
 
@@ -140,7 +140,7 @@ def nearly_dependent(kind, noise, seed=0):
 @pytest.mark.parametrize("kind", ["near copy", "three factors", "float32 shares", "sparse"])
 @pytest.mark.parametrize("options", [{}, {"loss": "mse", "standardize": True}])
 def test_nearly_dependent_columns_record_true_costs_without_qr(kind, options, monkeypatch):
-    monkeypatch.delattr(reduction, "by_qr")
+    monkeypatch.delattr(compression, "by_qr")
     data, held_out = nearly_dependent(kind, 0.1), nearly_dependent(kind, 0.1, seed=1)
     result = fastgd.fit(*data, max_iter=20_000, validation=held_out, **SGD, **options)
     assert len(result.history) > 100

@@ -124,7 +124,7 @@ def test_a_cache_filled_by_several_processes(run_python, tmp_path):
 
             X = np.random.default_rng(0).standard_normal((9001, 37))
             cost = fastgd.fit(X, X[:, 0] ** 3, n_threads={n_threads}).cost
-            twins = gradient.sweep_blocks
+            twins = gradient.gradient_by_blocks
             print(cost, *(len(twin.stats.cache_misses) for twin in twins))
             """,
             NUMBA_CACHE_DIR=str(tmp_path / "cache"),
@@ -150,9 +150,9 @@ def test_nowhere_to_write_a_cache(run_python, installed_copy):
     printed = run_python(
         """
         import fastgd
-        from fastgd._kernels.gradient import sweep_blocks
+        from fastgd._kernels.gradient import gradient_by_blocks
 
-        print(fastgd.fit([1, 2], [3, 5]).coef, sweep_blocks.serial.stats.cache_path)
+        print(fastgd.fit([1, 2], [3, 5]).coef, gradient_by_blocks.serial.stats.cache_path)
         """,
         PYTHONPATH=str(installed_copy.parent),
         **nowhere,

@@ -3,9 +3,7 @@
 import numba
 import numpy as np
 
-from fastgd._kernels.memory import FOUR, line, load, numbers, prefetch
-from fastgd._kernels.shuffles import total, totals
-from fastgd._kernels.simd import LANES, splat
+from fastgd._kernels.simd import FOUR, LANES, line, load, numbers, prefetch, splat, total, totals
 
 
 @numba.njit(parallel=True)

@@ -5,8 +5,8 @@ Choices follow from shapes and settings alone, never from timings, so that runs 
 
 from collections.abc import Callable
 
-from fastgd._inputs import Data
-from fastgd._inputs.sparse import FILL_FROM
+from fastgd._data import Data
+from fastgd._data.sparse import FILL_FROM
 from fastgd._options import Settings
 
 SHORTEST_UP_TO = 500  # dense data with no more rows is always factored
@@ -75,7 +75,7 @@ def _factor_rows(data: Data) -> int:
 
 
 def can_factor(data: Data) -> bool:
-    """Whether the data's reduction fits in memory."""
+    """Whether the data's compression fits in memory."""
     if data.n <= SHORTEST_UP_TO and not (data.is_sparse or data.is_distributed):
         return True  # at worst it is one copy of the data
     gathers = data.is_distributed and data.n <= data.d
@@ -154,11 +154,11 @@ def working_set_seconds(data: Data, columns: int) -> float:
 
 
 def modes_seconds(data: Data, settings: Settings) -> float:
-    """The reduction, unless it is already known, and its SVD."""
+    """The compression, unless it is already known, and its SVD."""
     # An uneven ridge gives even wide data as many modes as columns.
     short = data.d if settings.l2 and settings.standardize else _factor_rows(data)
     svd = 8e-5 + 2e-7 * short * data.d + 2.5e-10 * short**2 * data.d
-    return svd + (0 if data.reduction else factor_seconds(data))
+    return svd + (0 if data.compression else factor_seconds(data))
 
 
 def _engine_seconds(engine: str, settings: Settings, data: Data, steps: int, rows: int) -> float:

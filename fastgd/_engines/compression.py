@@ -6,8 +6,8 @@ follows from the step and never from `max_iter`.
 
 import math
 
+from fastgd._data import Data
 from fastgd._engines.choice import factor_seconds, step_seconds
-from fastgd._inputs import Data
 from fastgd._options import MAX_STEPS, Settings
 
 _NO_STEP = MAX_STEPS + 1

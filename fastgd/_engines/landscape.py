@@ -6,10 +6,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from fastgd._inputs import Data
-from fastgd._inputs.data import Sweeper, T
-from fastgd._inputs.reduction import stand_in
-from fastgd._kernels.memory import aligned_zeros
+from fastgd._data import Data
+from fastgd._data.compression import compressed_rows
+from fastgd._data.data import GradientPass, T
+from fastgd._kernels.buffers import aligned_zeros
 from fastgd._kernels.step import Objective
 from fastgd._options import Settings
 
@@ -18,13 +18,13 @@ class Landscape:
     """Runs hold the intercept at `centre`: the column means if they centre, otherwise zero."""
 
     def __init__(self, data: Data, settings: Settings) -> None:
-        self.data, self.settings, self.summary = data, settings, data.summary()
+        self.data, self.settings, self.statistics = data, settings, data.statistics()
         self.shared: dict[str, Any] = {}
-        d, mean, variance = data.d, self.summary.mean, self.summary.variance
+        d, mean, variance = data.d, self.statistics.mean, self.statistics.variance
         factor, fit_intercept = settings.loss_factor, settings.fit_intercept
 
         norm, l2, l1, centre, inverse_scale, offset, inverse_spread = aligned_zeros(7, d + 2)
-        norm[: d + fit_intercept] = factor / self.summary.weight
+        norm[: d + fit_intercept] = factor / self.statistics.weight
         l2[:d], l1[:d] = settings.l2, settings.l1
         self.is_centred = settings.standardize or settings.self_tuning
         if fit_intercept:
@@ -47,26 +47,28 @@ class Landscape:
             inverse_scale=inverse_scale,
             mean=offset,
             inverse_spread=inverse_spread,
-            cost_norm=factor / self.summary.weight / 2,
+            cost_norm=factor / self.statistics.weight / 2,
             d=d,
             has_l1=settings.l1 > 0,
             is_standardized=settings.standardize,
         )
 
     @functools.cached_property
-    def _reduced(self) -> tuple[Sweeper, Objective]:
-        rows = stand_in(self.data, self.objective.centre)
+    def _reduced(self) -> tuple[GradientPass, Objective]:
+        rows = compressed_rows(self.data, self.objective.centre)
         norm, factor = self.data.zeros(), self.settings.loss_factor
         norm[: rows.d + self.settings.fit_intercept] = factor / rows.n
         objective = self.objective._replace(norm=norm, cost_norm=factor / rows.n / 2)
-        return rows.sweeper(None, None, not self.settings.self_tuning), objective
+        return rows.gradient_pass(None, None, not self.settings.self_tuning), objective
 
-    def source(self, engine: str, huber_delta: float | None) -> tuple[Sweeper, Objective]:
+    def source(self, engine: str, huber_delta: float | None) -> tuple[GradientPass, Objective]:
         """Where an engine gets its sums, and the objective that turns them into a cost."""
         if engine != "fused":
             return self._reduced
         centre = self.objective.centre if self.is_centred else None
-        return self.data.sweeper(centre, huber_delta, not self.settings.self_tuning), self.objective
+        return self.data.gradient_pass(
+            centre, huber_delta, not self.settings.self_tuning
+        ), self.objective
 
     def threshold(self, settings: Settings) -> float:
         """`tol` as a squared distance of the fitted values from their best. Negative: off."""

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastgd._data import Data
 from fastgd._engines.compression import has_cheap_costs
-from fastgd._inputs import Data
 from fastgd._options import MAX_STEPS, Settings
 
 NEVER = np.iinfo(np.int64).max

@@ -9,8 +9,8 @@ import numpy as np
 
 from fastgd._engines.landscape import Landscape
 from fastgd._kernels import step as kernels
+from fastgd._kernels.buffers import aligned_zeros
 from fastgd._kernels.loop import State
-from fastgd._kernels.memory import aligned_zeros
 from fastgd._kernels.step import COST, ROWS, STEP, Monitor, measure, write_row
 from fastgd._options import Settings
 from fastgd._status import Status

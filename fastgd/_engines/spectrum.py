@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from fastgd._data.compression import compress
+from fastgd._data.data import Block
+from fastgd._data.gram import cell_errors, hessian_product
 from fastgd._engines.choice import modes_seconds, step_seconds
 from fastgd._engines.landscape import Landscape, shared
-from fastgd._inputs.data import Piece
-from fastgd._inputs.gram import cell_errors, hessian_product
-from fastgd._inputs.reduction import reduce
 from fastgd._linalg import lanczos
 from fastgd._linalg.vectors import EPS, inner
 from fastgd._options import Settings
@@ -47,11 +47,15 @@ def _svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @shared
 def modes(landscape: Landscape) -> Modes:
-    reduction, settings, objective = reduce(landscape.data), landscape.settings, landscape.objective
-    d, count = landscape.data.d, len(reduction.rows) + 1
+    compression, settings, objective = (
+        compress(landscape.data),
+        landscape.settings,
+        landscape.objective,
+    )
+    d, count = landscape.data.d, len(compression.rows) + 1
     design = np.empty((count, d + 1))
-    design[0] = (reduction.mean - objective.centre[: d + 1]) + reduction.mean_error
-    design[1:] = reduction.rows
+    design[0] = (compression.mean - objective.centre[: d + 1]) + compression.mean_error
+    design[1:] = compression.rows
     design *= settings.loss_factor**0.5
     target = design[:, d].copy()
     design[0, d], design[1:, d] = settings.loss_factor**0.5 * settings.fit_intercept, 0
@@ -154,18 +158,18 @@ def _largest_row(landscape: Landscape) -> float:
     centre, squared_scale = objective.centre[:d].copy(), objective.inverse_scale[:d] ** 2
     ones = float(landscape.settings.fit_intercept)
 
-    def of_piece(piece: Piece) -> float:
-        if isinstance(piece.X, np.ndarray):
-            cells = piece.X - centre
+    def of_block(block: Block) -> float:
+        if isinstance(block.X, np.ndarray):
+            cells = block.X - centre
             lengths = np.einsum("ij,ij,j->i", cells, cells, squared_scale)
         else:
-            cells, pull = piece.X.astype(float), centre * squared_scale
+            cells, pull = block.X.astype(float), centre * squared_scale
             lengths = cells.power(2) @ squared_scale - 2 * (cells @ pull) + inner(centre, pull)
-        return float(((lengths + ones) * piece.weight).max())
+        return float(((lengths + ones) * block.weight).max())
 
-    mean_weight = landscape.summary.weight / landscape.data.n
+    mean_weight = landscape.statistics.weight / landscape.data.n
     settings = landscape.settings
-    longest = landscape.data.fold(of_piece, max) / mean_weight
+    longest = landscape.data.map_reduce(of_block, max) / mean_weight
     return settings.loss_factor * longest + settings.l2 * float(squared_scale.max())
 
 
@@ -177,7 +181,7 @@ def automatic_rate(landscape: Landscape, settings: Settings) -> float:
         return 1.0
     if settings.optimizer == "adam":
         # Adam moves each weight by about its rate, so that must be small in the units of y.
-        mean, variance = landscape.summary.mean[-1], landscape.summary.variance[-1]
+        mean, variance = landscape.statistics.mean[-1], landscape.statistics.variance[-1]
         typical = (settings.loss_factor * (mean**2 + variance) / largest) ** 0.5 or 1.0
         return float(f"{0.02 * typical * min(size / min(n, 1000), 1) ** 0.5:.3g}")
     if size < n:

@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
-from fastgd._inputs import Data
-from fastgd._inputs.reduction import is_accurate, reduce, rough_reduction, stand_in
-from fastgd._inputs.summary import Reduction
+from fastgd._data import Data
+from fastgd._data.compression import compress, compressed_rows, is_accurate, rough_compression
+from fastgd._data.statistics import Compression
 from fastgd._kernels.gradient import sweep_each
 from fastgd._options import Settings
 
@@ -14,14 +14,14 @@ _SELF_TUNING_STEPS = 10  # it seldom takes more
 
 
 class MeanLoss:
-    """The mean loss on some data, by a pass over its own rows or those of a `reduction`."""
+    """The mean loss on some data, by a pass over its own rows or those of a `compression`."""
 
-    def __init__(self, data: Data, settings: Settings, reduction: Reduction | None) -> None:
-        if reduction is not None:
-            data = stand_in(data, None, reduction)
-        weight = data.summary().weight if reduction is None else data.n
+    def __init__(self, data: Data, settings: Settings, compression: Compression | None) -> None:
+        if compression is not None:
+            data = compressed_rows(data, None, compression)
+        weight = data.statistics().weight if compression is None else data.n
         self._norm = settings.loss_factor / weight / 2
-        self._sweeper = data.sweeper(None, settings.huber_delta, repeated=False)
+        self._sweeper = data.gradient_pass(None, settings.huber_delta, repeated=False)
         self._weights, self._d = data.zeros(), data.d
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
@@ -45,7 +45,7 @@ class Validation:
         # Compression needs the covariance, which the survey can take on the same pass.
         steps = _SELF_TUNING_STEPS if settings.self_tuning else settings.max_iter or 0
         with_covariance = first_compressed_step <= steps and data.n > data.d + 1
-        self.fingerprint = data.summary(with_covariance).fingerprint
+        self.fingerprint = data.statistics(with_covariance).fingerprint
 
     @functools.cached_property
     def _by_pass(self) -> MeanLoss:
@@ -53,12 +53,12 @@ class Validation:
 
     @functools.cached_property
     def _compressed(self) -> MeanLoss:
-        return MeanLoss(self._data, self._settings, reduce(self._data))
+        return MeanLoss(self._data, self._settings, compress(self._data))
 
     @functools.cached_property
     def _rough(self) -> MeanLoss | None:
-        reduction = rough_reduction(self._data)
-        return None if reduction is None else MeanLoss(self._data, self._settings, reduction)
+        compression = rough_compression(self._data)
+        return None if compression is None else MeanLoss(self._data, self._settings, compression)
 
     def costs(self, steps: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """For the history's `rows`, which were recorded at `steps`."""

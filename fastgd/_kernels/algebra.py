@@ -6,9 +6,20 @@ BLAS could do this, but its threads spin for a while afterwards, and slow the ne
 import numpy as np
 
 from fastgd._kernels.jit import kernel, subroutine
-from fastgd._kernels.memory import ONE, SQUARE, line, load, numbers, scratch, store
-from fastgd._kernels.shuffles import total, totals
-from fastgd._kernels.simd import LANES, fma, splat
+from fastgd._kernels.simd import (
+    LANES,
+    ONE,
+    SQUARE,
+    fma,
+    line,
+    load,
+    numbers,
+    scratch,
+    splat,
+    store,
+    total,
+    totals,
+)
 
 
 @kernel

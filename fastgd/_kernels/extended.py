@@ -6,9 +6,19 @@ Each number is a pair: its rounded value, and the error of that rounding.
 import numpy as np
 
 from fastgd._kernels.jit import kernel, subroutine
-from fastgd._kernels.layouts import Problem, Table
-from fastgd._kernels.memory import ONE, keep, line, load, store
-from fastgd._kernels.simd import LANES, Pack, fma, product_error, splat
+from fastgd._kernels.layouts import Layout, Samples
+from fastgd._kernels.simd import (
+    LANES,
+    ONE,
+    Pack,
+    fma,
+    keep,
+    line,
+    load,
+    product_error,
+    splat,
+    store,
+)
 from fastgd._kernels.tiles import fill_tile
 
 
@@ -26,9 +36,9 @@ def _add_product(value: Pack, error: Pack, a: Pack, b: Pack) -> Pack:
 
 
 @kernel
-def sweep_extended(
-    X: Table,
-    problem: Problem,
+def extended_gradient(
+    X: Layout,
+    samples: Samples,
     weights: np.ndarray,
     centre: np.ndarray,
     start: int,
@@ -40,7 +50,7 @@ def sweep_extended(
 
     Residuals come from the data as given, and only the gradient is taken about `centre`.
     """
-    y, sample_weight, _, _, _, _, d = problem
+    y, sample_weight, _, _, _, _, d = samples
     zero = splat(0.0, ONE)
     high, low = line(tile, len(tile) - 2), line(tile, len(tile) - 1)
     for top in range(start, stop, tile.shape[1]):

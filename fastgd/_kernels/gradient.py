@@ -19,17 +19,26 @@ from numba import prange
 
 from fastgd._kernels.jit import by_class, kernel, parallel_kernel, subroutine
 from fastgd._kernels.layouts import (
-    Columns,
-    NarrowColumns,
-    NarrowRows,
-    Problem,
-    Rows,
-    SparseRows,
-    Table,
+    CSR,
+    ColumnMajor,
+    Layout,
+    NarrowColumnMajor,
+    NarrowRowMajor,
+    RowMajor,
+    Samples,
 )
-from fastgd._kernels.memory import (
+from fastgd._kernels.simd import (
+    LANES,
     ONE,
+    Pack,
+    broadcast,
+    broadcast_lanes,
+    clip,
+    dot,
+    first_lane,
+    fma,
     gather,
+    join,
     keep,
     line,
     load,
@@ -38,11 +47,11 @@ from fastgd._kernels.memory import (
     numbers,
     prefetch,
     prefetch_half_strip,
-    spread,
+    splat,
     store,
+    total,
+    totals,
 )
-from fastgd._kernels.shuffles import first_lane, join, spread_lanes, total, totals
-from fastgd._kernels.simd import LANES, Pack, clip, dot, fma, splat
 
 Run = Any  # a pointer to float64
 
@@ -51,8 +60,8 @@ _CELLS_AHEAD = 256  # and consecutive cells this many
 
 
 @parallel_kernel
-def sweep_blocks(
-    X: Table, problem: Problem, weights: np.ndarray, edges: np.ndarray, sums: np.ndarray
+def gradient_by_blocks(
+    X: Layout, samples: Samples, weights: np.ndarray, edges: np.ndarray, sums: np.ndarray
 ) -> None:
     """Sweep the rows between consecutive `edges`; the grand totals end up in `sums[0]`.
 
@@ -60,14 +69,14 @@ def sweep_blocks(
     """
     for block in prange(len(edges) - 1):
         start, stop = edges[block], edges[np.int64(block) + 1]
-        sweep(X, problem, weights, start, stop, line(sums, block))
+        sweep(X, samples, weights, start, stop, line(sums, block))
     _add_blocks(sums, len(edges) - 1)
 
 
 @kernel
 def sweep_each(
-    X: Table,
-    problem: Problem,
+    X: Layout,
+    samples: Samples,
     rows: np.ndarray,
     weights: np.ndarray,
     sums: np.ndarray,
@@ -75,10 +84,10 @@ def sweep_each(
 ) -> None:
     """Twice the total loss at the weights in each of `rows`."""
     for row in range(len(rows)):
-        for j in range(problem.d + 1):
+        for j in range(samples.d + 1):
             weights[j] = rows[row, j]
-        sweep(X, problem, weights, 0, problem.n, sums)
-        losses[row] = sums[problem.d + 1]
+        sweep(X, samples, weights, 0, samples.n, sums)
+        losses[row] = sums[samples.d + 1]
 
 
 @subroutine
@@ -99,28 +108,28 @@ def _loss(residual: Pack, weight: Pack, huber_delta: float | None, cost: Pack) -
     return slope, fma(slope, residual + residual - clipped, cost)
 
 
-def _narrow_rows(X: NarrowRows, i: int, left: int) -> Pack:
+def _narrow_rows(X: NarrowRowMajor, i: int, left: int) -> Pack:
     width = len(X.width.shape)
     for part in range(width):
         prefetch(X.cells, i * width + part * LANES + 2 * _CELLS_AHEAD)
     return load_interleaved(X.cells, i, left, X.width.shape)
 
 
-def _narrow_columns(X: NarrowColumns, i: int, left: int) -> Pack:
+def _narrow_columns(X: NarrowColumnMajor, i: int, left: int) -> Pack:
     return load(line(X, numbers(None, 0, 1, None, X.width.shape)), i, left)
 
 
-_load_narrow = by_class({NarrowRows: _narrow_rows, NarrowColumns: _narrow_columns})
+_load_narrow = by_class({NarrowRowMajor: _narrow_rows, NarrowColumnMajor: _narrow_columns})
 
 
-def _sweep_narrow(
-    X: Table, problem: Problem, weights: np.ndarray, start: int, stop: int, sums: Run
+def _narrow_pass(
+    X: Layout, samples: Samples, weights: np.ndarray, start: int, stop: int, sums: Run
 ) -> None:
     """A vector of rows at a time, with every weight and sum in a register."""
-    y, sample_weight, centre, huber_delta, _, _, _ = problem
+    y, sample_weight, centre, huber_delta, _, _, _ = samples
     width = X.width.shape
-    coef, offset = spread(weights, 0, width), spread(centre, 0, width)
-    intercept = spread(weights, len(width), ONE)
+    coef, offset = broadcast(weights, 0, width), broadcast(centre, 0, width)
+    intercept = broadcast(weights, len(width), ONE)
     gradient = splat(-0.0, width)  # adding -0.0 changes nothing, so the compiler can skip it
     slopes = cost = splat(-0.0, ONE)
     for i in range(start, stop, LANES):
@@ -143,16 +152,16 @@ def _row_walk(
     return size, 1, LOOKAHEAD, 0
 
 
-def _sweep_rows(
-    X: Rows, problem: Problem, weights: np.ndarray, start: int, stop: int, sums: Run
+def _row_major_pass(
+    X: RowMajor, samples: Samples, weights: np.ndarray, start: int, stop: int, sums: Run
 ) -> None:
     """A few rows at a time: their residuals, then their gradient while they are in cache."""
-    y, sample_weight, centre, huber_delta, order, _, d = problem
+    y, sample_weight, centre, huber_delta, order, _, d = samples
     group = X.group.shape
     slopes = cost = splat(0.0, ONE)
     for j in range(0, d + 2, LANES):
         store(sums, j, slopes)
-    intercept = spread(weights, d, ONE)
+    intercept = broadcast(weights, d, ONE)
     groups = (stop - start + len(group) - 1) // len(group)
     stride, gap, rows_ahead, cells_ahead = _row_walk(order, groups, len(group), d)
     for number in range(groups):
@@ -172,7 +181,7 @@ def _sweep_rows(
         residual = keep(totals(products) + (intercept - gather(y, members)), count)
         slope, cost = _loss(residual, gather(sample_weight, members), huber_delta, cost)
         slopes += slope
-        factors = spread_lanes(slope, group)
+        factors = broadcast_lanes(slope, group)
         for j in range(0, d, LANES):
             prefetch(coming, cells_ahead + (d + j) // 2)
             x = load(rows, j, d - j) - load(centre, j, None)
@@ -181,11 +190,11 @@ def _sweep_rows(
     sums[d + 1] = total(cost)
 
 
-def _sweep_columns(
-    X: Columns, problem: Problem, weights: np.ndarray, start: int, stop: int, sums: Run
+def _column_major_pass(
+    X: ColumnMajor, samples: Samples, weights: np.ndarray, start: int, stop: int, sums: Run
 ) -> None:
     """A strip of rows, with its residuals in registers, crosses the columns twice."""
-    y, sample_weight, centre, huber_delta, _, _, d = problem
+    y, sample_weight, centre, huber_delta, _, _, d = samples
     strip, zero = X.strip.shape, splat(0.0, ONE)
     height = len(strip) * LANES
     for j in range(0, d + 2, LANES):
@@ -197,7 +206,7 @@ def _sweep_columns(
         for j in range(d):
             column = line(X, j)
             prefetch_half_strip(column, ahead, strip)
-            x = load_strip(column, top, left, strip) - spread(centre, j, ONE)
+            x = load_strip(column, top, left, strip) - broadcast(centre, j, ONE)
             residual = fma(x, weights[j], residual)
         weight = load_strip(sample_weight, top, left, strip)
         slope, cost = _loss(keep(residual, left), weight, huber_delta, cost)
@@ -205,7 +214,7 @@ def _sweep_columns(
         for j in range(d):
             column = line(X, j)
             prefetch_half_strip(column, ahead + height // 2, strip)
-            x = load_strip(column, top, left, strip) - spread(centre, j, ONE)
+            x = load_strip(column, top, left, strip) - broadcast(centre, j, ONE)
             sums[j] += total(dot(x, slope, zero))
     sums[d] = total(slopes)
     sums[d + 1] = total(cost)
@@ -213,8 +222,8 @@ def _sweep_columns(
 
 @subroutine
 def add_sparse_rows(
-    X: SparseRows,
-    problem: Problem,
+    X: CSR,
+    samples: Samples,
     coef: np.ndarray,
     scale: float,
     intercept: float,
@@ -223,7 +232,7 @@ def add_sparse_rows(
     sums: Run,
 ) -> None:
     """Add to `sums` at coefficients `coef * scale`, touching only the stored columns."""
-    y, sample_weight, _, huber_delta, order, _, d = problem
+    y, sample_weight, _, huber_delta, order, _, d = samples
     slopes, cost = 0.0, splat(0.0, ONE)
     for position in range(start, stop):
         row = numbers(order, position, 1, None, ONE)
@@ -241,27 +250,27 @@ def add_sparse_rows(
     sums[d + 1] = first_lane(cost)
 
 
-def _sweep_sparse(
-    X: SparseRows, problem: Problem, weights: np.ndarray, start: int, stop: int, sums: Run
+def _sparse_pass(
+    X: CSR, samples: Samples, weights: np.ndarray, start: int, stop: int, sums: Run
 ) -> None:
     """Centring would fill the zeros, so the centre goes into the intercept instead."""
-    d = problem.d
+    d = samples.d
     zero = shift = splat(0.0, ONE)
     for j in range(0, d + 2, LANES):
         store(sums, j, zero)
-        shift = fma(zero - load(problem.centre, j, None), load(weights, j, None), shift)
-    add_sparse_rows(X, problem, weights, 1.0, weights[d] + total(shift), start, stop, sums)
+        shift = fma(zero - load(samples.centre, j, None), load(weights, j, None), shift)
+    add_sparse_rows(X, samples, weights, 1.0, weights[d] + total(shift), start, stop, sums)
     slopes = sums[d]
     for j in range(0, d, LANES):
-        store(sums, j, fma(zero - load(problem.centre, j, None), slopes, load(sums, j, None)))
+        store(sums, j, fma(zero - load(samples.centre, j, None), slopes, load(sums, j, None)))
 
 
 sweep = by_class(
     {
-        NarrowRows: _sweep_narrow,
-        NarrowColumns: _sweep_narrow,
-        Rows: _sweep_rows,
-        Columns: _sweep_columns,
-        SparseRows: _sweep_sparse,
+        NarrowRowMajor: _narrow_pass,
+        NarrowColumnMajor: _narrow_pass,
+        RowMajor: _row_major_pass,
+        ColumnMajor: _column_major_pass,
+        CSR: _sparse_pass,
     }
 )

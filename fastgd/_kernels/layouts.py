@@ -13,14 +13,14 @@ def constant(number: int) -> np.ndarray:
     return np.empty((0,) * number)
 
 
-class Rows(NamedTuple):
+class RowMajor(NamedTuple):
     """A table whose rows are contiguous: C order."""
 
     cells: np.ndarray
     group: np.ndarray  # constant(rows handled at once)
 
 
-class Columns(NamedTuple):
+class ColumnMajor(NamedTuple):
     """A table whose columns are contiguous, wherever they lie: Fortran order and data frames."""
 
     addresses: np.ndarray
@@ -28,22 +28,22 @@ class Columns(NamedTuple):
     strip: np.ndarray  # constant(vectors of rows handled at once)
 
 
-class NarrowRows(NamedTuple):
+class NarrowRowMajor(NamedTuple):
     """C order with the width fixed at compile time, so that all sums stay in registers."""
 
     cells: np.ndarray  # flat
     width: np.ndarray  # constant(d)
 
 
-class NarrowColumns(NamedTuple):
-    """`Columns` with the width fixed at compile time."""
+class NarrowColumnMajor(NamedTuple):
+    """`ColumnMajor` with the width fixed at compile time."""
 
     addresses: np.ndarray
     sample: np.ndarray
     width: np.ndarray  # constant(d)
 
 
-class SparseRows(NamedTuple):
+class CSR(NamedTuple):
     """A checked CSR matrix without duplicate entries."""
 
     values: np.ndarray
@@ -51,7 +51,7 @@ class SparseRows(NamedTuple):
     starts: np.ndarray
 
 
-class Problem(NamedTuple):
+class Samples(NamedTuple):
     """All that a gradient pass reads besides the table and the weights."""
 
     y: np.ndarray
@@ -63,4 +63,4 @@ class Problem(NamedTuple):
     d: int
 
 
-Table = Any  # one of the five layouts
+Layout = Any  # one of the five layouts

@@ -6,11 +6,10 @@ import numpy as np
 
 from fastgd._kernels.gradient import LOOKAHEAD, add_sparse_rows, sweep
 from fastgd._kernels.jit import kernel, subroutine
-from fastgd._kernels.layouts import Problem, SparseRows, Table
-from fastgd._kernels.memory import load, numbers, prefetch, store
-from fastgd._kernels.rules import Rule
+from fastgd._kernels.layouts import CSR, Layout, Samples
+from fastgd._kernels.optimizers import Rule
 from fastgd._kernels.scramble import shuffle
-from fastgd._kernels.simd import LANES
+from fastgd._kernels.simd import LANES, load, numbers, prefetch, store
 from fastgd._kernels.step import (
     FAR,
     MOVED,
@@ -44,12 +43,12 @@ class State(NamedTuple):
 class Batches(NamedTuple):
     """Mini-batches: consecutive stretches of an order that is drawn anew each epoch."""
 
-    X: Table
-    problem: Problem
+    X: Layout
+    samples: Samples
     sums: np.ndarray
     size: int
     seed: int
-    epoch: np.ndarray  # the one that `problem.order` holds
+    epoch: np.ndarray  # the one that `samples.order` holds
 
 
 @subroutine
@@ -74,7 +73,7 @@ def take_step(
 
 @subroutine
 def _take_sparse_step(
-    X: SparseRows,
+    X: CSR,
     batches: Batches,
     objective: Objective,
     lazy: np.ndarray,
@@ -86,17 +85,17 @@ def _take_sparse_step(
 
     The ridge shrinks all coefficients alike, so they are held as `lazy[0] * lazy[1, 0]`.
     """
-    problem, sums, d, held = batches.problem, batches.sums, objective.d, lazy[0]
-    add_sparse_rows(X, problem, held, lazy[1, 0], held[d], start, stop, sums)
+    samples, sums, d, held = batches.samples, batches.sums, objective.d, lazy[0]
+    add_sparse_rows(X, samples, held, lazy[1, 0], held[d], start, stop, sums)
     lazy[1, 0] *= 1 - rate * objective.l2[0]
     if not 1e-50 < abs(lazy[1, 0]) < 1e50:
         _settle(lazy, held, d)
         lazy[1, 0] = 1.0
-    reach = rate * problem.n / (stop - start)
+    reach = rate * samples.n / (stop - start)
     held[d] -= reach * objective.norm[d] * sums[d]
     reach *= objective.norm[0] / lazy[1, 0]
     for position in range(start, stop):
-        row, soon, later = numbers(problem.order, position, LOOKAHEAD // 2, None, (0, 0, 0))
+        row, soon, later = numbers(samples.order, position, LOOKAHEAD // 2, None, (0, 0, 0))
         prefetch(X.starts, later)
         for entry in range(X.starts[soon], X.starts[soon + 1], 8):
             prefetch(X.values, entry)
@@ -115,10 +114,10 @@ def _settle(lazy: np.ndarray, weights: np.ndarray, d: int) -> None:
 
 @kernel
 def descend(
-    X: Table | None,
-    problem: Any,
+    X: Layout | None,
+    samples: Any,
     batches: Batches | None,
-    sparse_steps: SparseRows | None,
+    sparse_steps: CSR | None,
     objective: Objective,
     rule: Rule,
     state: State,
@@ -129,7 +128,7 @@ def descend(
 ) -> int:
     """Step until the stop rule says so or step `until` is reached, and return the status.
 
-    Without `X` and its `problem`, this returns `NEEDS_SWEEP` for the caller to fill
+    Without `X` and its `samples`, this returns `NEEDS_SWEEP` for the caller to fill
     `state.sums` and say `swept`. `rates` holds one rate, or one for each coming step.
     Mini-batches leave the costs of most recorded steps to `measure_rows`.
     """
@@ -138,7 +137,7 @@ def descend(
     rate_index, rate_stride = 0, int(len(rates) > 1)
     status, due, start = RUNNING, True, 0
     if batches is not None:
-        per_epoch = (batches.problem.n + batches.size - 1) // batches.size
+        per_epoch = (batches.samples.n + batches.size - 1) // batches.size
         epoch, start = step // per_epoch, step % per_epoch * batches.size
         due = swept or _is_due(monitor, step, start, moved)
     while True:
@@ -147,7 +146,7 @@ def descend(
             _settle(rule.memory, weights, objective.d)
         if due:
             if X is not None:
-                sweep(X, problem, weights, 0, problem.n, sums)
+                sweep(X, samples, weights, 0, samples.n, sums)
             elif not swept:
                 status = NEEDS_SWEEP
                 break
@@ -168,17 +167,17 @@ def descend(
                 objective, rule, state, sums, 1.0, rate, step, monitor.step_tol, watched
             )
         else:
-            n, order = batches.problem.n, batches.problem.order
+            n, order = batches.samples.n, batches.samples.order
             if batches.epoch[0] != epoch:
                 shuffle(order, n, batches.seed, epoch)
                 batches.epoch[0] = epoch
             stop = min(start + batches.size, n)
             for position in range(start, min(stop, start + LOOKAHEAD)):
-                prefetch(batches.problem.y, order[position + LOOKAHEAD])
+                prefetch(batches.samples.y, order[position + LOOKAHEAD])
             if sparse_steps is not None:
                 _take_sparse_step(sparse_steps, batches, objective, rule.memory, start, stop, rate)
             else:
-                sweep(batches.X, batches.problem, weights, start, stop, batches.sums)
+                sweep(batches.X, batches.samples, weights, start, stop, batches.sums)
                 share, step_tol = n / (stop - start), monitor.step_tol
                 moved = take_step(
                     objective, rule, state, batches.sums, share, rate, step, step_tol, watched
@@ -214,8 +213,8 @@ def _set_aside(monitor: Monitor, weights: np.ndarray, d: int) -> None:
 
 @kernel
 def measure_rows(
-    X: Table,
-    problem: Problem,
+    X: Layout,
+    samples: Samples,
     objective: Objective,
     rows: np.ndarray,
     weights: np.ndarray,
@@ -228,6 +227,6 @@ def measure_rows(
         if np.isnan(rows[row, d + 1]):
             for j in range(d + 1):
                 weights[j] = rows[row, j]
-            sweep(X, problem, weights, 0, problem.n, sums)
+            sweep(X, samples, weights, 0, samples.n, sums)
             cost, _ = measure(objective, weights, sums, gradient)
             write_row(objective, weights, cost, rows[row])

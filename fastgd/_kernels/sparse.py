@@ -4,17 +4,15 @@ import numpy as np
 from numba import prange
 
 from fastgd._kernels.jit import kernel, parallel_kernel, subroutine
-from fastgd._kernels.layouts import Problem, SparseRows
-from fastgd._kernels.memory import ONE, gather
+from fastgd._kernels.layouts import CSR, Samples
 from fastgd._kernels.scramble import scramble
-from fastgd._kernels.shuffles import first_lane
-from fastgd._kernels.simd import splat
+from fastgd._kernels.simd import ONE, first_lane, gather, splat
 
 SORTED, UNSORTED, MALFORMED = range(3)
 
 
 @kernel
-def check_indexes(X: SparseRows, d: int) -> int:
+def check_indexes(X: CSR, d: int) -> int:
     """The one kernel that trusts no index. They are unsigned, so a negative one is too large."""
     verdict = SORTED
     for row in range(len(X.starts) - 1):
@@ -33,9 +31,9 @@ def check_indexes(X: SparseRows, d: int) -> int:
 
 
 @parallel_kernel
-def survey_sparse(
-    X: SparseRows,
-    problem: Problem,
+def sparse_statistics(
+    X: CSR,
+    samples: Samples,
     shift: np.ndarray,
     edges: np.ndarray,
     moments: np.ndarray,
@@ -44,17 +42,17 @@ def survey_sparse(
     """Add up each column's stored entries, and a fingerprint of them, for each block of rows."""
     for block in prange(len(digests)):
         start, stop = edges[block], edges[np.int64(block) + 1]
-        digests[block] += _survey_rows(X, problem, shift, start, stop, moments[block])
+        digests[block] += _add_rows(X, samples, shift, start, stop, moments[block])
 
 
 @subroutine
-def _survey_rows(
-    X: SparseRows, problem: Problem, shift: np.ndarray, start: int, stop: int, moments: np.ndarray
+def _add_rows(
+    X: CSR, samples: Samples, shift: np.ndarray, start: int, stop: int, moments: np.ndarray
 ) -> np.uint64:
     """A column's moments are the deviation from `shift`, its square, its size, and the weight."""
     digest = np.uint64(0)
     for row in range(start, stop):
-        weight = first_lane(splat(1.0, ONE) * gather(problem.sample_weight, (row,)))
+        weight = first_lane(splat(1.0, ONE) * gather(samples.sample_weight, (row,)))
         marks = scramble(row)
         for entry in range(X.starts[row], X.starts[row + 1]):
             column, value = X.columns[entry], np.float64(X.values[entry])
@@ -71,14 +69,14 @@ def _survey_rows(
 
 @kernel
 def add_products(
-    X: SparseRows, problem: Problem, y_shift: float, start: int, stop: int, products: np.ndarray
+    X: CSR, samples: Samples, y_shift: float, start: int, stop: int, products: np.ndarray
 ) -> None:
     """Add the weighted products of the columns of `[X, y - y_shift]`, below the diagonal."""
     for row in range(start, stop):
-        weight = first_lane(splat(1.0, ONE) * gather(problem.sample_weight, (row,)))
-        target, first = problem.y[row] - y_shift, X.starts[row]
+        weight = first_lane(splat(1.0, ONE) * gather(samples.sample_weight, (row,)))
+        target, first = samples.y[row] - y_shift, X.starts[row]
         for entry in range(first, X.starts[row + 1]):
             column, value = X.columns[entry], weight * X.values[entry]
-            products[problem.d, column] += value * target
+            products[samples.d, column] += value * target
             for other in range(first, entry):
                 products[column, X.columns[other]] += value * X.values[other]

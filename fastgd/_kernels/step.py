@@ -9,10 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgd._kernels.jit import shared_kernel, subroutine
-from fastgd._kernels.memory import ONE, load, store
-from fastgd._kernels.rules import Rule, direction
-from fastgd._kernels.shuffles import total
-from fastgd._kernels.simd import LANES, Pack, absolute, clip, fma, splat, where_above
+from fastgd._kernels.optimizers import Rule, direction
+from fastgd._kernels.simd import (
+    LANES,
+    ONE,
+    Pack,
+    absolute,
+    clip,
+    fma,
+    load,
+    splat,
+    store,
+    total,
+    where_above,
+)
 
 RUNNING, CONVERGED, MAX_ITER, STEP_TOL, STALLED, DIVERGED = range(6)
 OVERFLOW = 1e250  # a cost above this has diverged; the weights are still finite

@@ -8,12 +8,12 @@ import functools
 
 import numpy as np
 
+from fastgd._data.compression import compressed_rows, is_accurate, rough_compression
+from fastgd._data.data import GradientPass
 from fastgd._engines.compression import first_compressed_step
 from fastgd._engines.run import Run
-from fastgd._inputs.data import Sweeper
-from fastgd._inputs.reduction import is_accurate, rough_reduction, stand_in
+from fastgd._kernels.buffers import aligned_zeros
 from fastgd._kernels.loop import measure_rows
-from fastgd._kernels.memory import aligned_zeros
 from fastgd._kernels.step import Objective, measure, write_row
 
 
@@ -44,16 +44,16 @@ class BatchCosts:
             self._measure(*self._landscape.source("gram", None), rows)
 
     @functools.cached_property
-    def _rough(self) -> tuple[Sweeper, Objective] | None:
+    def _rough(self) -> tuple[GradientPass, Objective] | None:
         data, objective = self._landscape.data, self._landscape.objective
-        if (reduction := rough_reduction(data)) is None:
+        if (compression := rough_compression(data)) is None:
             return None
-        compressed = stand_in(data, objective.centre, reduction)
+        compressed = compressed_rows(data, objective.centre, compression)
         cost_norm = self._landscape.settings.loss_factor / compressed.n / 2
-        return compressed.sweeper(None, None), objective._replace(cost_norm=cost_norm)
+        return compressed.gradient_pass(None, None), objective._replace(cost_norm=cost_norm)
 
     def _measure_roughly(self, rows: np.ndarray) -> None:
-        """Finish the rows for which a rough reduction is good enough."""
+        """Finish the rows for which a rough compression is good enough."""
         if self._rough is None:
             return
         measured = rows.copy()
@@ -61,7 +61,7 @@ class BatchCosts:
         is_good = is_accurate(self._landscape.data, measured[:, : self._d], measured[:, -1])
         rows[is_good] = measured[is_good]
 
-    def _measure(self, sweeper: Sweeper, objective: Objective, rows: np.ndarray) -> None:
+    def _measure(self, sweeper: GradientPass, objective: Objective, rows: np.ndarray) -> None:
         if not len(rows):
             return
         weights, gradient = self._weights, self._gradient

@@ -7,8 +7,8 @@ import numpy as np
 
 from fastgd._engines.run import Checkpoint, burst_sizes
 from fastgd._engines.spectrum import decay, travel_from
-from fastgd._kernels.memory import aligned_zeros
-from fastgd._kernels.spectral import Path, visit
+from fastgd._kernels.buffers import aligned_zeros
+from fastgd._kernels.closed_form import Path, visit
 from fastgd._kernels.step import MAX_ITER, RUNNING, STALLED
 from fastgd._solvers.first_order import Experiment
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from fastgd._data import Data
+from fastgd._data.compression import by_qr
+from fastgd._data.data import Block
+from fastgd._data.dense import Dense
+from fastgd._data.gram import cell_errors, completed, factor_by_cholesky, resolution
 from fastgd._engines.choice import factors_by_columns
-from fastgd._inputs import Data
-from fastgd._inputs.data import Piece
-from fastgd._inputs.dense import Dense
-from fastgd._inputs.gram import cell_errors, completed, factor_by_cholesky, resolution
-from fastgd._inputs.reduction import by_qr
 from fastgd._interrupts import holding_interrupts
 from fastgd._linalg import row_space
 from fastgd._linalg.factor import Factor, Resolution, column_norms, pivoted_qr
@@ -27,25 +27,25 @@ def centre_of(data: Data, fit_intercept: bool) -> np.ndarray:
     """The column means, padded; zeros if no intercept can take them up."""
     centre = data.zeros()
     if fit_intercept:
-        centre[: data.d] = data.summary().mean[:-1]
+        centre[: data.d] = data.statistics().mean[:-1]
     return centre
 
 
 def gram_of(data: Data, fit_intercept: bool) -> np.ndarray:
     """The mean products of the columns, about `centre_of`."""
-    summary, d = data.summary(with_covariance=True), data.d
-    assert summary.covariance is not None
+    statistics, d = data.statistics(with_covariance=True), data.d
+    assert statistics.covariance is not None
     if fit_intercept:
-        return summary.covariance[:d, :d]
-    return summary.covariance[:d, :d] + summary.mean[:d, None] * summary.mean[:d]
+        return statistics.covariance[:d, :d]
+    return statistics.covariance[:d, :d] + statistics.mean[:d, None] * statistics.mean[:d]
 
 
 def rows_of(data: Data, fit_intercept: bool) -> np.ndarray:
     """New rows whose products are `gram_of`, and which keep the digits that it loses."""
     rows = by_qr(data).rows[:, :-1]
     if not fit_intercept:
-        return np.vstack([data.summary().mean[:-1], rows])
-    return rows if data.reduction is None else rows.copy()
+        return np.vstack([data.statistics().mean[:-1], rows])
+    return rows if data.compression is None else rows.copy()
 
 
 def invert(data: Data, centre: np.ndarray, fit_intercept: bool, ridge: float) -> Factor | RowSpace:
@@ -59,7 +59,7 @@ def invert(data: Data, centre: np.ndarray, fit_intercept: bool, ridge: float) ->
     rows = rows_of(data, fit_intercept)
     if ridge and len(rows):
         return row_space.by_orthogonal_basis(rows, ridge)
-    errors = resolution(data.summary(), column_norms(rows)).worst
+    errors = resolution(data.statistics(), column_norms(rows)).worst
     return _at_precision(data, centre, fit_intercept, pivoted_qr(rows, Resolution(errors, errors)))
 
 
@@ -80,7 +80,7 @@ def _by_rows(data: Data, fit_intercept: bool, ridge: float) -> RowSpace | None:
         return None
     transposed = Dense(rows.T, np.zeros(data.d), None, data.labels, data.n_threads)
     products = transposed.products(np.zeros(len(rows)))
-    errors = resolution(data.summary(), column_norms(rows)).worst
+    errors = resolution(data.statistics(), column_norms(rows)).worst
     of_cells = _CELL_ERRORS[-1] * cell_errors(data) * (data.precision > EPS)
     return row_space.by_products(rows, products, ridge, errors, of_cells)
 
@@ -92,12 +92,12 @@ def _at_precision(data: Data, centre: np.ndarray, fit_intercept: bool, factor: F
     """
     if data.coarsest_precision <= EPS or not factor.rank:
         return factor
-    summary, cell_error = data.summary(), cell_errors(data)
+    statistics, cell_error = data.statistics(), cell_errors(data)
     relative = _CELL_ERRORS[0] * cell_error[factor.order] / factor.scale[factor.order]
     if relative.max() ** 2 * factor.condition < 1:
         return factor
     for multiple in _CELL_ERRORS:
-        errors = resolution(summary, factor.scale).worst + multiple * cell_error
+        errors = resolution(statistics, factor.scale).worst + multiple * cell_error
         coarse = pivoted_qr(factor.rows(), Resolution(errors, errors))
         if coarse.rank >= factor.rank:
             break
@@ -118,15 +118,15 @@ def _explains_more(
     with holding_interrupts():
         from scipy.special import fdtri
 
-    summary, sweeper = data.summary(), data.sweeper(centre, None, repeated=False)
+    statistics, sweeper = data.statistics(), data.gradient_pass(centre, None, repeated=False)
     weights = data.zeros()
-    weights[data.d] = summary.mean[-1] * fit_intercept
-    weights[: data.d] = -coarse.solve(sweeper(weights)) / summary.weight
-    sums = sweeper(weights) / summary.weight
+    weights[data.d] = statistics.mean[-1] * fit_intercept
+    weights[: data.d] = -coarse.solve(sweeper(weights)) / statistics.weight
+    sums = sweeper(weights) / statistics.weight
     gain = norm(fine.half_solve(sums)) ** 2
     unexplained = sums[data.d + 1] - gain
     extra, spare = fine.rank - coarse.rank, _effective_rows(data) - fine.rank - fit_intercept
-    of_rounding = min(norm(errors * weights[: data.d]) ** 2, _NEGLIGIBLE * summary.variance[-1])
+    of_rounding = min(norm(errors * weights[: data.d]) ** 2, _NEGLIGIBLE * statistics.variance[-1])
     if spare < 1 or gain <= of_rounding:
         return False
     return bool(gain / extra > fdtri(extra, spare, 1 - _CHANCE) * unexplained / spare)
@@ -136,9 +136,9 @@ def _effective_rows(data: Data) -> float:
     """Kish's effective sample size."""
     if not data.is_weighted:
         return data.n
-    total = data.summary().weight
+    total = data.statistics().weight
 
-    def squares(piece: Piece) -> float:
-        return norm(piece.weight / total) ** 2
+    def squares(block: Block) -> float:
+        return norm(block.weight / total) ** 2
 
-    return 1 / data.fold(squares, np.add)
+    return 1 / data.map_reduce(squares, np.add)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from fastgd._data.local import SMALL
 from fastgd._engines.landscape import Landscape
-from fastgd._inputs.local import SMALL
 from fastgd._linalg.factor import Factor
 from fastgd._linalg.vectors import EPS, add_inner_exactly, inner
 from fastgd._solvers.point import Evaluate, Point

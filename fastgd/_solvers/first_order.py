@@ -1,18 +1,18 @@
-"""Textbook descent, step by step: on the data (`fused`) or on its reduction (`gram`)."""
+"""Textbook descent, step by step: on the data (`fused`) or on its compression (`gram`)."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from fastgd._data.local import Local
 from fastgd._engines.choice import step_seconds
 from fastgd._engines.plan import steps_per_epoch
 from fastgd._engines.run import Run, burst_sizes
-from fastgd._inputs.local import Local
+from fastgd._kernels.buffers import aligned_zeros
 from fastgd._kernels.gradient import LOOKAHEAD
 from fastgd._kernels.loop import NEEDS_SWEEP, Batches, descend
-from fastgd._kernels.memory import aligned_zeros
-from fastgd._kernels.rules import Adam, Momentum, Plain, Rule
+from fastgd._kernels.optimizers import Adam, Momentum, Plain, Rule
 from fastgd._kernels.step import CONVERGED, COST, RUNNING, STALLED, THRESHOLD
 from fastgd._linalg.vectors import inner
 from fastgd._solvers.batch_costs import BatchCosts

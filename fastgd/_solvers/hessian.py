@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastgd._data import Data
+from fastgd._data.gram import hessian_product
 from fastgd._engines import choice
 from fastgd._engines.landscape import Landscape, shared
-from fastgd._inputs import Data
-from fastgd._inputs.gram import hessian_product
 from fastgd._linalg.conjugate_gradients import ConjugateGradients
 from fastgd._linalg.factor import Factor
 from fastgd._linalg.vectors import inner
@@ -121,7 +121,7 @@ class Hessian:
 
     def _with_block(self, columns: np.ndarray) -> Preconditioner:
         block = self.data.select(columns)
-        block.summary(with_covariance=True)
+        block.statistics(with_covariance=True)
         centre = factoring.centre_of(block, self.fit_intercept)
         factor = factoring.factor_columns(block, centre, self.fit_intercept, self._ridge)
         return Preconditioner(self.inverse_spread, self.multiple, factor, columns)

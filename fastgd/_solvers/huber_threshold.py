@@ -5,11 +5,11 @@ It belongs to the data, so the fit that it comes from has no penalty.
 
 import numpy as np
 
+from fastgd._data import Data
 from fastgd._engines.choice import can_factor, factor_seconds
 from fastgd._engines.landscape import Landscape
 from fastgd._engines.plan import NEVER
 from fastgd._engines.run import first_checkpoint
-from fastgd._inputs import Data
 from fastgd._linalg.vectors import EPS, inner
 from fastgd._solvers.hessian import hessian_of
 from fastgd._solvers.piles import distance_from_pile
@@ -97,8 +97,8 @@ def _rank(landscape: Landscape) -> int:
 
 def _targets(data: Data) -> tuple[np.ndarray, np.ndarray]:
     """The values of y, and their weights. Only for data with few distinct rows."""
-    return data.fold(
-        lambda piece: distinct(piece.y, piece.weight),
+    return data.map_reduce(
+        lambda block: distinct(block.y, block.weight),
         lambda a, b: distinct(*map(np.append, a, b)),
     )
 

@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
+from fastgd._data.data import Block, Data, Reweigh
+from fastgd._data.gram import resolution
 from fastgd._engines.choice import factors_by_columns, uses_all_columns
-from fastgd._inputs.data import Data, Piece, Reweigh
-from fastgd._inputs.gram import resolution
 from fastgd._linalg import active_set
 from fastgd._linalg.factor import column_norms
 from fastgd._linalg.vectors import inner
@@ -35,10 +35,10 @@ def huber_weights(centre: np.ndarray, weights: np.ndarray, delta: float, damping
 
 
 def _reweighed(
-    coef: np.ndarray, intercept: float, delta: float, damping: float, piece: Piece
+    coef: np.ndarray, intercept: float, delta: float, damping: float, block: Block
 ) -> np.ndarray:
-    sizes = np.maximum(np.abs(piece.residuals(coef, intercept)), delta)
-    return piece.weight * np.where(sizes > delta, damping * delta / sizes, 1.0)
+    sizes = np.maximum(np.abs(block.residuals(coef, intercept)), delta)
+    return block.weight * np.where(sizes > delta, damping * delta / sizes, 1.0)
 
 
 class LocalModel:
@@ -79,8 +79,8 @@ class LocalModel:
 
     def lasso(self, point: Point, l1: float, residual: float) -> active_set.Minimum:
         """The exact minimum of the model plus an L1 penalty."""
-        rows, summary = self.hessian.root, self.hessian.data.summary()
-        errors = resolution(summary, column_norms(rows)).usual
+        rows, statistics = self.hessian.root, self.hessian.data.statistics()
+        errors = resolution(statistics, column_norms(rows)).usual
         gradient = point.gradient.copy()
         if uses_all_columns(
             self._whole.data
@@ -92,10 +92,12 @@ class LocalModel:
 
 
 def _on_other_data(whole: Hessian, data: Data, with_products: bool) -> Hessian:
-    summary = data.summary(with_products and factors_by_columns(data))
-    multiple = whole.multiple * summary.weight / whole.data.summary().weight
+    statistics = data.statistics(with_products and factors_by_columns(data))
+    multiple = whole.multiple * statistics.weight / whole.data.statistics().weight
     centre = factoring.centre_of(data, whole.fit_intercept)
-    squares = multiple * (summary.variance + (summary.mean - centre[: data.d + 1]) ** 2) + whole.l2
+    squares = (
+        multiple * (statistics.variance + (statistics.mean - centre[: data.d + 1]) ** 2) + whole.l2
+    )
     squares[-1] = multiple * whole.fit_intercept
     inverse_spread = np.divide(1, np.sqrt(squares), np.zeros(len(squares)), where=squares > 0)
     return Hessian(data, whole.fit_intercept, multiple, whole.l2, centre, inverse_spread)

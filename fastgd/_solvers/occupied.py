@@ -19,10 +19,10 @@ _WORTH_A_COPY = 0.75  # the largest share of occupied columns
 @shared
 def occupied_part(landscape: Landscape) -> tuple[np.ndarray, Landscape] | None:
     """The occupied columns, and the cost on them. None if they are most of the columns."""
-    data, summary = landscape.data, landscape.summary
-    if not data.is_sparse or data.reduction is not None:
+    data, statistics = landscape.data, landscape.statistics
+    if not data.is_sparse or data.compression is not None:
         return None
-    columns = np.flatnonzero((summary.variance[:-1] > 0) | (summary.mean[:-1] != 0))
+    columns = np.flatnonzero((statistics.variance[:-1] > 0) | (statistics.mean[:-1] != 0))
     if not 0 < len(columns) <= _WORTH_A_COPY * data.d:
         return None
     return columns, Landscape(data.select(columns), landscape.settings)

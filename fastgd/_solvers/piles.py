@@ -7,8 +7,8 @@ import functools
 
 import numpy as np
 
-from fastgd._inputs import Data
-from fastgd._inputs.data import Piece
+from fastgd._data import Data
+from fastgd._data.data import Block
 from fastgd._solvers.residual_sizes import FINEST, ResidualSizes, distinct
 
 Vote = tuple[float, float]  # a value, and by how much weight it leads all others together
@@ -23,9 +23,9 @@ def distance_from_pile(data: Data, coef: np.ndarray, intercept: float, rank: int
     They are not if the pile is at the least target, or if the fit with these weights tells which
     rows leave it.
     """
-    pile, _ = data.fold(_vote, _merge_votes)
-    sums = data.fold(functools.partial(_sums, pile, coef, intercept), np.add)
-    share, is_below, lift, lift_on_pile, square = sums / data.summary().weight
+    pile, _ = data.map_reduce(_vote, _merge_votes)
+    sums = data.map_reduce(functools.partial(_sums, pile, coef, intercept), np.add)
+    share, is_below, lift, lift_on_pile, square = sums / data.statistics().weight
     if not 0.5 < share < 1:
         return 0.0
     covariance = lift_on_pile - share * lift
@@ -34,15 +34,15 @@ def distance_from_pile(data: Data, coef: np.ndarray, intercept: float, rank: int
     if is_below and not is_told:
         return 0.0
     others = data.select(np.zeros(1, np.int64), functools.partial(_off_pile, pile))
-    unit = float(data.summary().variance[-1] ** 0.5 / (1 - share))
+    unit = float(data.statistics().variance[-1] ** 0.5 / (1 - share))
     while (median := ResidualSizes(others, np.zeros(1), pile, unit, 0).median()) < FINEST * unit:
         unit = median  # fill values have inflated the variance
     return median
 
 
-def _vote(piece: Piece) -> Vote:
+def _vote(block: Block) -> Vote:
     """With `_merge_votes`, this finds the value that holds a majority (Boyer and Moore, 1991)."""
-    values, weight = distinct(piece.y, piece.weight)
+    values, weight = distinct(block.y, block.weight)
     if not len(values):
         return 0.0, 0.0
     return values[weight.argmax()], max(2 * weight.max() - weight.sum(), 0.0)
@@ -54,13 +54,13 @@ def _merge_votes(a: Vote, b: Vote) -> Vote:
     return (a if a[1] > b[1] else b)[0], abs(a[1] - b[1])
 
 
-def _sums(pile: float, coef: np.ndarray, intercept: float, piece: Piece) -> np.ndarray:
+def _sums(pile: float, coef: np.ndarray, intercept: float, block: Block) -> np.ndarray:
     """`lift` is how far the fit puts a row from the pile."""
-    lift = np.abs(piece._replace(y=np.full(len(piece.y), pile)).residuals(coef, intercept))
-    is_on_pile = piece.y == pile
-    terms = is_on_pile, piece.y < pile, lift, lift * is_on_pile, lift**2
-    return np.einsum("ki,i->k", np.array(terms), piece.weight)
+    lift = np.abs(block._replace(y=np.full(len(block.y), pile)).residuals(coef, intercept))
+    is_on_pile = block.y == pile
+    terms = is_on_pile, block.y < pile, lift, lift * is_on_pile, lift**2
+    return np.einsum("ki,i->k", np.array(terms), block.weight)
 
 
-def _off_pile(pile: float, piece: Piece) -> np.ndarray:
-    return piece.weight * (piece.y != pile)
+def _off_pile(pile: float, block: Block) -> np.ndarray:
+    return block.weight * (block.y != pile)

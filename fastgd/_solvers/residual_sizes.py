@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgd._inputs import Data
-from fastgd._inputs.data import Piece
+from fastgd._data import Data
+from fastgd._data.data import Block
 
 # Sizes fall into bins by their leading bits, 32 to an octave, from 2**-44 to 2**4 units.
 _FRACTION_BITS, _EXPONENT_BIAS = 52, 1023  # of a float64
 _SHIFT = _FRACTION_BITS - 5
 _FIRST_BIN, _BINS = (_EXPONENT_BIAS - 44) * 32, 48 * 32
 FINEST = 2.0**-43  # in units: a smaller median may be far smaller
-_PIECE_CELLS, _GROWTH = 2**20, 4  # a piece is large beside its closest rows, which must be sorted
+_BLOCK_CELLS, _GROWTH = 2**20, 4  # a block is large beside its closest rows, which must be sorted
 _TIE = 1e-12  # half of the weight, to within this share, is not yet more than half
 
 
@@ -42,12 +42,12 @@ class ResidualSizes:
     def __init__(
         self, data: Data, coef: np.ndarray, intercept: float, unit: float, count: int
     ) -> None:
-        summary = data.summary()
-        spread = np.sqrt(np.where(summary.variance > 0, summary.variance, np.inf))
+        statistics = data.statistics()
+        spread = np.sqrt(np.where(statistics.variance > 0, statistics.variance, np.inf))
         mixture = np.sin(np.arange(1.0, data.d + 1)) / spread[:-1]  # no whole multiples cancel
         tally = functools.partial(_tally, coef, intercept, unit, mixture, count)
-        rows = max(data.rows_holding(_PIECE_CELLS), _GROWTH * count)
-        self._weight, self.closest = data.fold(tally, functools.partial(_merge, count), rows)
+        rows = max(data.rows_holding(_BLOCK_CELLS), _GROWTH * count)
+        self._weight, self.closest = data.map_reduce(tally, functools.partial(_merge, count), rows)
         self._unit = unit
 
     def median(self, leaving_out: int = 0) -> float:
@@ -76,17 +76,17 @@ def _histogram(sizes: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 
 def _tally(
-    coef: np.ndarray, intercept: float, unit: float, mixture: np.ndarray, count: int, piece: Piece
+    coef: np.ndarray, intercept: float, unit: float, mixture: np.ndarray, count: int, block: Block
 ) -> tuple[np.ndarray, Rows]:
-    sizes = np.abs(piece.residuals(coef, intercept) / unit)
+    sizes = np.abs(block.residuals(coef, intercept) / unit)
     wanted = count
     while True:  # more than once only if rows repeat, or have no weight
         limit = np.partition(sizes, wanted)[wanted] if wanted < len(sizes) else np.inf
-        near = np.flatnonzero((sizes <= limit) & (piece.weight > 0))
-        part = Piece(piece.X[near], piece.y[near], piece.weight[near])
+        near = np.flatnonzero((sizes <= limit) & (block.weight > 0))
+        part = Block(block.X[near], block.y[near], block.weight[near])
         closest = Rows(sizes[near], part.residuals(mixture, 0.0), part.weight).smallest(count)
         if len(closest.size) == count or limit == np.inf:
-            return _histogram(sizes, piece.weight), closest
+            return _histogram(sizes, block.weight), closest
         wanted *= _GROWTH
 
 

@@ -1,15 +1,16 @@
 """What rounding alone can do to a gradient, to the fitted values and to a cost.
 
 The error of a sum grows with the root of its length (Higham and Mary, 2019). The constants are
-typical errors with a margin, not worst cases; tests/test_edge_of_rank.py fails if they are far off.
+typical errors with a margin, not worst cases; tests/solvers/test_edge_of_rank.py fails if they
+are far off.
 """
 
 import functools
 
 import numpy as np
 
+from fastgd._data.gram import cell_errors
 from fastgd._engines.landscape import Landscape
-from fastgd._inputs.gram import cell_errors
 from fastgd._linalg.vectors import EPS, norm
 from fastgd._options import Settings
 from fastgd._solvers.point import Point

@@ -15,7 +15,7 @@ _MOST_UNFACTORED_STEPS = 2000  # leaves most of the default max_iter for steps w
 def first_factored_step(hessian: Hessian) -> float:
     """Data is easy if a few passes show that its scaled columns are far from dependent."""
     data = hessian.data
-    if hessian.is_factored or data.reduction or choice.factors_at_once(data):
+    if hessian.is_factored or data.compression or choice.factors_at_once(data):
         return 0
     if not choice.can_factor(data):
         return math.inf

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fastgd._data import as_data
+from fastgd._data.compression import compress
+from fastgd._data.data import Block
 from fastgd._engines.validation import MeanLoss
 from fastgd._fit import fit
-from fastgd._inputs import as_data
-from fastgd._inputs.data import Piece
-from fastgd._inputs.reduction import reduce
 from fastgd._result import Result
 from fastgd.plot._canvas import PLAIN, Axes, axes, drawn_rows, is_sparse, legend, names
 from fastgd.plot._model import thinned
@@ -21,7 +21,7 @@ _MOST_ROWS = 25_000
 class _Slice:
     """The cost as two weights move, with the others as the run left them."""
 
-    def __init__(self, result: Result, sample: Piece, pair: list[int]) -> None:
+    def __init__(self, result: Result, sample: Block, pair: list[int]) -> None:
         self._settings, d = result._settings, len(result.coef)
         held = np.append(result.coef, result.intercept)
         held[pair] = 0
@@ -36,8 +36,8 @@ class _Slice:
         coef = rows[:, : self._X.shape[1]]
         penalty = (settings.l2 / 2 * coef**2 + settings.l1 * np.abs(coef)).sum(axis=1)
         data = as_data(self._X, self._y, self._weight)
-        reduction = None if settings.loss == "huber" else reduce(data)
-        return MeanLoss(data, settings, reduction)(rows) + penalty
+        compression = None if settings.loss == "huber" else compress(data)
+        return MeanLoss(data, settings, compression)(rows) + penalty
 
     def lowest(self) -> np.ndarray:
         shape = {

@@ -4,33 +4,33 @@ from typing import Any
 
 import numpy as np
 
-from fastgd._inputs.data import Piece
-from fastgd._inputs.prediction import matching_data
+from fastgd._data.data import Block
+from fastgd._prediction import matching_data
 from fastgd._result import Result
 from fastgd.plot._canvas import PLAIN, Axes, axes, legend, names
 
 _MOST_POINTS = 3000
 
 
-def thinned(result: Result, X: Any, y: Any, sample_weight: Any, most: int) -> Piece:
+def thinned(result: Result, X: Any, y: Any, sample_weight: Any, most: int) -> Block:
     """About `most` rows at most, the same ones each time."""
     data = matching_data(X, y, sample_weight, result.feature_names, len(result.coef))
-    data.summary()
+    data.statistics()
 
     share = most / data.n
 
-    def thin(piece: Piece) -> list[Piece]:
+    def thin(block: Block) -> list[Block]:
         # Not every k-th row: that could fall in with a pattern in the data.
-        draws = np.random.default_rng(piece.y[:8].view(np.uint32)).random(len(piece.y))
+        draws = np.random.default_rng(block.y[:8].view(np.uint32)).random(len(block.y))
         rows = np.flatnonzero(draws < share)
-        return [Piece(piece.X[rows], piece.y[rows], piece.weight[rows])]
+        return [Block(block.X[rows], block.y[rows], block.weight[rows])]
 
-    cells, targets, weights = zip(*data.fold(thin, list.__add__), strict=True)
+    cells, targets, weights = zip(*data.map_reduce(thin, list.__add__), strict=True)
     if data.is_sparse:
         import scipy.sparse
 
-        return Piece(scipy.sparse.vstack(cells), np.concatenate(targets), np.concatenate(weights))
-    return Piece(np.vstack(cells).astype(float), np.concatenate(targets), np.concatenate(weights))
+        return Block(scipy.sparse.vstack(cells), np.concatenate(targets), np.concatenate(weights))
+    return Block(np.vstack(cells).astype(float), np.concatenate(targets), np.concatenate(weights))
 
 
 class Scene:

@@ -1,0 +1,218 @@
+"""Dask arrays and data frames. Chunks are worked on where they lie; only summaries travel."""
+
+import functools
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgd._data.compression import compress
+from fastgd._data.convert import CellError, Labels
+from fastgd._data.data import Block, Data, GradientPass, Merge, Reweigh, T, merge_extended
+from fastgd._data.distributed.pairing import Pairing, find_mismatch
+from fastgd._data.distributed.partitioned import PairingError
+from fastgd._data.distributed.partitions import dask, declared_precision, width_of
+from fastgd._data.in_memory import local_data, refuse_empty
+from fastgd._data.local import Local
+from fastgd._data.precision import Precision, coarser
+from fastgd._data.statistics import (
+    Compression,
+    Statistics,
+    merge_compressions,
+    merge_statistics,
+    without_rounding_noise,
+)
+from fastgd._linalg.vectors import EPS
+
+_FAN_IN = 8
+_TASK_SECONDS = 1e-3
+_GUESSED_ROWS = 10**5  # in a chunk that has not been counted
+
+
+class _ChunkStatistics(NamedTuple):
+    """The survey of some consecutive chunks. A bad cell travels as a value, to learn its row."""
+
+    n: int
+    cells: int = 0
+    is_sparse: bool = False
+    statistics: Statistics | None = None
+    compression: Compression | None = None
+    fingerprints: tuple[int, ...] = ()
+    precision: Precision = EPS
+    fault: CellError | None = None
+
+
+def _chunk_statistics(chunk: Local, with_compression: bool) -> _ChunkStatistics:
+    try:
+        statistics = chunk.compute_statistics(with_compression and chunk.n > chunk.d + 1)
+    except CellError as fault:
+        return _ChunkStatistics(chunk.n, fault=fault)
+    chunk.adopt(statistics)
+    compression = compress(chunk) if with_compression and statistics.weight else None
+    brief = statistics._replace(covariance=None)
+    fingerprints = (statistics.fingerprint,)
+    return _ChunkStatistics(
+        chunk.n, chunk.cells, chunk.is_sparse, brief, compression, fingerprints, chunk.precision
+    )
+
+
+def _merge_chunk_statistics(a: _ChunkStatistics, b: _ChunkStatistics) -> _ChunkStatistics:
+    if a.fault or b.fault:
+        return _ChunkStatistics(a.n + b.n, fault=a.fault or (b.fault and b.fault.shifted(a.n)))
+    return _ChunkStatistics(
+        a.n + b.n,
+        a.cells + b.cells,
+        a.is_sparse or b.is_sparse,
+        _merge_present(merge_statistics, a.statistics, b.statistics),
+        _merge_present(merge_compressions, a.compression, b.compression),
+        a.fingerprints + b.fingerprints,
+        coarser(a.precision, b.precision),
+    )
+
+
+def _merge_present(merge: Merge, *parts: T | None) -> T | None:
+    present = [part for part in parts if part is not None]
+    return functools.reduce(merge, present) if present else None
+
+
+def _merge_chunks(merge: Merge, *parts: T | PairingError | None) -> T | PairingError | None:
+    mismatches = [part for part in parts if isinstance(part, PairingError)]
+    return mismatches[0] if mismatches else _merge_present(merge, *parts)
+
+
+def _on_chunk(
+    function: Callable[[Local], T], labels: Labels, X: Any, y: Any, w: Any
+) -> T | PairingError | None:
+    # It travels as a value: the client may mend it, and a failed task is logged as a fault.
+    if mismatch := find_mismatch(X, y, w, labels):
+        return mismatch
+    if X.shape[0] == 0:
+        return None
+    # The scheduler already keeps every core busy, so tasks run serial kernels.
+    return function(local_data(X, y, w, labels, n_threads=1))
+
+
+def _chunk_sums(
+    weights: np.ndarray, centre: np.ndarray | None, huber_delta: float | None, chunk: Local
+) -> np.ndarray:
+    # Arrays arrive read-only, and perhaps padded for another processor's vectors.
+    own_weights, own_centre = chunk.zeros(), None if centre is None else chunk.zeros()
+    own_weights[: len(weights)] = weights
+    if own_centre is not None:
+        own_centre[: chunk.d] = centre
+    return chunk.gradient_pass(own_centre, huber_delta)(own_weights)[: chunk.d + 2]
+
+
+class _ChunkedPass(GradientPass):
+    def __init__(self, data: "Chunked", centre: np.ndarray | None, delta: float | None) -> None:
+        self._data, self._delta = data, delta
+        self._centre = None if centre is None else centre[: data.d]
+        self.sums = data.zeros()
+
+    def __call__(self, weights: np.ndarray) -> np.ndarray:
+        d = self._data.d
+        task = functools.partial(_chunk_sums, weights[: d + 1].copy(), self._centre, self._delta)
+        self.sums[: d + 2] = self._data.over_chunks(task, np.add)
+        return self.sums
+
+
+class Chunked(Data):
+    """The number of rows is a guess until the survey, if the chunks' sizes are unknown."""
+
+    is_distributed = True
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any, labels: Labels, n_threads: int | None):
+        self._pairing = Pairing(X, y, sample_weight, labels)
+        n, self.d = self._pairing.rows, width_of(X)
+        self.precision = declared_precision(X)
+        self.labels, self.n_threads, self.is_weighted = labels, n_threads, sample_weight is not None
+        self.n = _GUESSED_ROWS * len(self._pairing.chunks) if n is None else n
+        refuse_empty((self.n, self.d), labels)
+        self.cells = self.n * self.d
+
+    @property
+    def pass_seconds(self) -> float:
+        return super().pass_seconds + _TASK_SECONDS * (len(self._pairing.chunks) + 5)
+
+    def over_chunks(self, function: Callable[[Local], T], merge: Merge) -> T:
+        """Merge as a tree whose shape is fixed, so that no lost worker changes a bit."""
+        merged = self._compute(function, merge)
+        if isinstance(merged, PairingError) and not self._pairing.is_recut:
+            self._pairing.recut()
+            merged = self._compute(function, merge)
+        if isinstance(merged, PairingError):
+            raise merged
+        if merged is None:
+            refuse_empty((0, self.d), self.labels)
+        return merged
+
+    def _compute(self, function: Callable[[Local], T], merge: Merge) -> Any:
+        task = dask.delayed(functools.partial(_on_chunk, function, self.labels), pure=False)
+        join = dask.delayed(functools.partial(_merge_chunks, merge), pure=False)
+        level: Sequence[Any] = [task(*chunk) for chunk in self._pairing.chunks]
+        while len(level) > 1:
+            level = [join(*level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
+        return level[0].compute()
+
+    def compute_statistics(self, with_covariance: bool) -> Statistics:
+        task = functools.partial(_chunk_statistics, with_compression=with_covariance)
+        found = self.over_chunks(task, _merge_chunk_statistics)
+        if found.fault:
+            raise found.fault
+        assert found.statistics is not None
+        self.n, self.cells, self.is_sparse = found.n, found.cells, found.is_sparse
+        self.precision = found.precision  # chunks need not have the type that was declared
+        statistics, covariance = found.statistics, None
+        variance = without_rounding_noise(statistics.variance, statistics.mean)
+        if found.compression is not None:
+            rows = found.compression.rows * (variance > 0)
+            self.compression, covariance = found.compression._replace(rows=rows), rows.T @ rows
+        digest = hashlib.sha256(repr(found.fingerprints).encode()).digest()
+        fingerprint = int.from_bytes(digest[:8])
+        return statistics._replace(
+            variance=variance, covariance=covariance, fingerprint=fingerprint
+        )
+
+    def gradient_pass(
+        self, centre: np.ndarray | None, huber_delta: float | None, repeated: bool = True
+    ) -> GradientPass:
+        return _ChunkedPass(self, centre, huber_delta)
+
+    def select(self, columns: np.ndarray | None, reweigh: Reweigh | None = None) -> Data:
+        return _Selection(self, columns, reweigh)
+
+    def stored_counts(self) -> np.ndarray:
+        return self.over_chunks(lambda chunk: chunk.stored_counts(), np.add)
+
+    def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return self.over_chunks(
+            lambda chunk: chunk.extended_sums(weights.copy(), centre.copy()), merge_extended
+        )
+
+    def map_reduce(
+        self, function: Callable[[Block], T], merge: Merge, rows: int | None = None
+    ) -> T:
+        return self.over_chunks(lambda chunk: chunk.map_reduce(function, merge, rows), merge)
+
+
+class _Selection(Chunked):
+    """Each chunk makes its own selection, on every pass."""
+
+    def __init__(self, whole: Chunked, columns: np.ndarray | None, reweigh: Reweigh | None) -> None:
+        self._whole, self._columns, self._reweigh = whole, columns, reweigh
+        self.n, self.d = whole.n, whole.d if columns is None else len(columns)
+        self.cells, self.is_sparse = whole.cells * self.d // whole.d, whole.is_sparse
+        self.labels, self.n_threads = Labels(), whole.n_threads
+        self.is_weighted = whole.is_weighted or reweigh is not None
+        self.precision = whole.precision_of(columns)
+
+    @property
+    def pass_seconds(self) -> float:
+        return self._whole.pass_seconds
+
+    def over_chunks(self, function: Callable[[Local], T], merge: Merge) -> T:
+        columns, reweigh = self._columns, self._reweigh  # the tasks must not carry `self` along
+        return self._whole.over_chunks(
+            lambda chunk: function(chunk.select(columns, reweigh)), merge
+        )

@@ -1,0 +1,74 @@
+"""What one pass tells of a data set."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastgd._linalg.vectors import EPS
+
+
+class Statistics(NamedTuple):
+    """Weighted moments of the columns of `[X y]`, with ddof 0."""
+
+    weight: float
+    mean: np.ndarray
+    variance: np.ndarray
+    covariance: np.ndarray | None
+    fingerprint: int
+    mean_error: np.ndarray | float = 0.0  # what rounding took from `mean`
+
+
+class Compression(NamedTuple):
+    """All that a squared loss can see: `rows.T @ rows` is the covariance of `[X y]`.
+
+    Unlike the covariance, the rows keep their digits where columns are nearly dependent.
+    """
+
+    weight: float
+    mean: np.ndarray
+    rows: np.ndarray
+    mean_error: np.ndarray | float = 0.0
+
+
+def without_rounding_noise(variance: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """A column that varies in its last bit alone is constant."""
+    return np.where(variance > (EPS * mean) ** 2, variance, 0.0)
+
+
+def triangle(rows: np.ndarray) -> np.ndarray:
+    """At most as many rows as columns, with the same products. May overwrite `rows`."""
+    count, width = rows.shape
+    if count <= width:
+        return rows
+    # The recursive form is several times quicker than `numpy.linalg.qr` on tall matrices.
+    return np.triu(lapack.dgeqrt(min(width, 32), rows, overwrite_a=True)[0][:width])
+
+
+def _merge_means(a: Statistics | Compression, b: Statistics | Compression) -> tuple[Any, ...]:
+    """Each part's share of the weight, the gap between their means, the mean and its error."""
+    weight = a.weight + b.weight
+    share_a, share_b = a.weight / weight, b.weight / weight
+    apart = (b.mean - a.mean) + (b.mean_error - a.mean_error)
+    heavier, towards = (a, share_b * apart) if share_a >= share_b else (b, -share_a * apart)
+    shift = heavier.mean_error + towards
+    mean = heavier.mean + shift
+    return share_a, share_b, apart, mean, shift - (mean - heavier.mean)
+
+
+def merge_statistics(a: Statistics, b: Statistics) -> Statistics:
+    """The means and variances of two data sets together."""
+    if not a.weight or not b.weight:
+        return a if a.weight else b
+    share_a, share_b, apart, mean, error = _merge_means(a, b)
+    variance = share_a * a.variance + share_b * b.variance + share_a * share_b * apart**2
+    return Statistics(a.weight + b.weight, mean, variance, None, 0, error)
+
+
+def merge_compressions(a: Compression, b: Compression) -> Compression:
+    """The compression of two data sets together."""
+    if not a.weight or not b.weight:
+        return a if a.weight else b
+    share_a, share_b, apart, mean, error = _merge_means(a, b)
+    parts = a.rows * share_a**0.5, b.rows * share_b**0.5, apart * (share_a * share_b) ** 0.5
+    return Compression(a.weight + b.weight, mean, triangle(np.vstack(parts)), error)

@@ -1,0 +1,134 @@
+"""Arrays, lists and data frames to tables of numbers."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgd._data.convert import (
+    ColumnList,
+    arrow_columns,
+    as_array,
+    instance_of,
+    is_arrow_table,
+    is_frame,
+)
+from fastgd._data.precision import (
+    Precision,
+    coarser,
+    precision_of_columns,
+    precision_of_rows,
+    precision_of_type,
+)
+from fastgd._linalg.vectors import EPS
+
+_SHORT_COLUMN = 4096  # copying a shorter column is quicker than asking a frame for a view of it
+
+
+class Numbers(NamedTuple):
+    """A table, and the precision that its columns had before any conversion."""
+
+    cells: Any  # a 2-D array, a `ColumnList` or a CSR matrix
+    precision: Precision
+
+
+def as_table(X: Any, argument: str, keep_sparse: bool = False) -> Numbers:
+    """Numbers in two dimensions, without a copy where that is possible.
+
+    With `keep_sparse`, a pandas frame with sparse columns becomes a CSR matrix.
+    """
+    if not isinstance(X, np.ndarray) and is_frame(X):
+        return _from_frame(X, argument, keep_sparse)
+    cells = as_array(X, argument)
+    if cells.ndim not in (1, 2):
+        raise ValueError(f"{argument} must have 1 or 2 dimensions, but its shape is {cells.shape}")
+    return Numbers(cells[:, None] if cells.ndim == 1 else cells, _precision(X, cells))
+
+
+def as_vector(values: Any, argument: str) -> np.ndarray:
+    """Numbers of shape (n,) or (n, 1), as (n,)."""
+    cells = as_table(values, argument).cells
+    if cells.shape[1] != 1:
+        raise ValueError(
+            f"{argument} must be a single column, but its shape is {cells.shape}. "
+            "For several targets, fit each one separately"
+        )
+    return cells.columns[0] if isinstance(cells, ColumnList) else cells[:, 0]
+
+
+def _precision(X: Any, cells: np.ndarray) -> Precision:
+    """The precision of an `X` that is not a frame, and has been converted to `cells`."""
+    precision = precision_of_type(cells.dtype)
+    if cells is X or not cells.size:
+        return precision
+    if instance_of(X, "pandas", "Series"):
+        return precision_of_type(X.dtype)
+    if isinstance(X, list | tuple | np.ndarray):
+        return coarser(precision, precision_of_rows(X))
+    return precision
+
+
+def _from_frame(frame: Any, argument: str, keep_sparse: bool) -> Numbers:
+    if instance_of(frame, "pandas", "DataFrame"):
+        return _from_pandas(frame, argument, keep_sparse)
+    if is_arrow_table(frame):
+        named = arrow_columns(frame)
+    else:
+        named = [(series.name, series) for series in frame.get_columns()]
+    if not (len(frame) and named):
+        return Numbers(np.empty((len(frame), len(named))), EPS)
+    columns = _as_columns(named, argument)
+    return Numbers(ColumnList(columns), precision_of_columns(each.dtype for each in columns))
+
+
+def _as_columns(named: Iterable[tuple[Any, Any]], argument: str) -> list[np.ndarray]:
+    return [as_array(column, argument, f" in column {name!r}") for name, column in named]
+
+
+def _from_pandas(frame: Any, argument: str, keep_sparse: bool) -> Numbers:
+    if frame.empty:
+        return Numbers(np.empty(frame.shape), EPS)
+    dtypes = frame.dtypes.tolist()
+    types = set(dtypes)
+    precision = precision_of_columns(types if len(types) == 1 else dtypes)
+    is_plain = all(isinstance(each, np.dtype) and each.kind in "fiub" for each in types)
+    is_short = len(frame) < _SHORT_COLUMN
+    if is_plain and len(types) == 1 and (is_short or _is_one_block(frame)):
+        cells: Any = np.asarray(frame.to_numpy())
+    elif is_plain and is_short:
+        cells = np.asarray(frame.to_numpy(dtype=float))
+    elif keep_sparse and any(map(_omits_zeros, types)):
+        cells = _as_sparse(frame, argument)
+    else:
+        cells = ColumnList(_as_columns(frame.items(), argument))
+    return Numbers(cells, precision)
+
+
+def _is_one_block(frame: Any) -> bool:
+    first, last = frame.iloc[:, 0].to_numpy(), frame.iloc[:, -1].to_numpy()
+    return first.base is not None and first.base is last.base
+
+
+def _omits_zeros(dtype: Any) -> bool:
+    if not (instance_of(dtype, "pandas", "SparseDtype") and dtype.kind in "fiub"):
+        return False
+    fill = dtype.fill_value
+    return np.isscalar(fill) and bool(fill == 0)  # pandas' NA is neither zero nor not
+
+
+def _as_sparse(frame: Any, argument: str) -> Any:
+    """A CSR matrix of all the columns, of which at most one is dense at a time."""
+    import scipy.sparse
+
+    rows, values = [], []
+    for name, series in frame.items():
+        if _omits_zeros(series.dtype):
+            rows.append(series.array.sp_index.indices)
+            values.append(series.array.sp_values)
+        else:
+            (column,) = _as_columns([(name, series)], argument)
+            rows.append(np.flatnonzero(column))
+            values.append(column[rows[-1]])
+    starts = np.cumsum([0, *map(len, rows)], dtype=np.int64)
+    parts = np.concatenate(values, dtype=float), np.concatenate(rows, dtype=np.int64), starts
+    return scipy.sparse.csc_matrix(parts, shape=frame.shape).tocsr()
