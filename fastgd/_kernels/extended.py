@@ -50,7 +50,7 @@ def extended_gradient(
 
     Residuals come from the data as given, and only the gradient is taken about `centre`.
     """
-    y, sample_weight, _, _, _, _, d = samples
+    y, sample_weight, d = samples.y, samples.sample_weight, samples.d
     zero = splat(0.0, ONE)
     high, low = line(tile, len(tile) - 2), line(tile, len(tile) - 1)
     for top in range(start, stop, tile.shape[1]):

@@ -163,7 +163,7 @@ def _add_tile(
     counted: bool,
 ) -> None:
     """BlockSums a tile's columns, and leave deviations times the root of the weight in it."""
-    y, sample_weight, _, _, _, _, d = samples
+    y, sample_weight, d = samples.y, samples.sample_weight, samples.d
     keys, roots = scratch(MAX_TILE_ROWS), scratch(MAX_TILE_ROWS)
     for i in range(height + -height % LANES):
         keys[i] = hash_key(top + i)
