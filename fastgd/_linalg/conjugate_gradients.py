@@ -4,7 +4,9 @@ import numpy as np
 
 from fastgd._linalg.vectors import EPS, Operator, inner
 
-_FLAT = (16 * EPS) ** 2  # less curvature than this, beside the preconditioner's, is rounding
+# Less curvature than this, beside the preconditioner's, is rounding. Curvature is a squared length
+# of fitted values, and 16 epsilons leave room for the errors that add up in those.
+_FLAT = (16 * EPS) ** 2
 
 
 class ConjugateGradients:
@@ -17,7 +19,8 @@ class ConjugateGradients:
         gradient: np.ndarray,
         direction: np.ndarray | None = None,
     ) -> None:
-        self._hessian_times, self._precondition = hessian_times, precondition
+        self._hessian_times = hessian_times
+        self._precondition = precondition
         self.replace_gradient(gradient)
         self.direction = -self.preconditioned if direction is None else direction
         self.step_size = 0.0  # of the last step
@@ -37,10 +40,15 @@ class ConjugateGradients:
         if not curvature > _FLAT * self.size:
             return None
         self.step_size = -slope / curvature
-        move, earlier_size = self.step_size * self.direction, self.size
-        change *= self.step_size
+        move = self.step_size * self.direction
+        fall = -self.step_size * slope / 2
+
+        earlier_size = self.size
+        change *= self.step_size  # in place, this becomes the new gradient
         change += self.gradient
         self.replace_gradient(change)
-        self.direction = self.size / earlier_size * self.direction
+
+        beta = self.size / earlier_size
+        self.direction = beta * self.direction
         self.direction -= self.preconditioned
-        return move, -self.step_size * slope / 2
+        return move, fall

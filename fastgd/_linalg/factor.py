@@ -17,12 +17,20 @@ from fastgd._linalg.vectors import EPS, Operator
 
 _THREADS_PAY_FROM = 1400  # columns; below, LAPACK's spinning threads cost more than they gain
 TRUSTED_PIVOT = 1e-3  # on the diagonal of a Cholesky factor; a smaller one has lost 6 digits
-_SMALLEST_PIVOT = 1e-12  # of a unit diagonal; a smaller one may be the products' rounding
+_SMALLEST_PIVOT = 1e-12  # of a unit diagonal; a smaller one may be the Gram matrix's rounding
+_LEAST_RECIPROCAL = 1e-300  # keeps a singular matrix's condition number finite
 # Where a direction stands this far above its rounding errors, and the next lies within them,
-# the data has a definite rank.
+# the data has a definite rank. A narrower gap could open by chance among fading directions.
 _CLEAR_GAP = 1e3
-_NEGLIGIBLE = 1e-6  # a diagonal entry of R, in units of its likely error
-_LARGEST_NOISE = 1e-6  # a share in a dependence that is never taken for rounding
+# A diagonal entry of R, in units of its likely error. So far below 1, it is surely rounding,
+# and leaving it out keeps R's inverse finite.
+_NEGLIGIBLE = 1e-6
+# A share in a dependence is rounding up to this multiple of the estimated noise. A wider margin
+# would cut true ties between columns, and a narrower one would keep false ties.
+_NOISE_MARGIN = 16
+# A larger share is never taken for rounding, however noisy the factor: cutting it would move the
+# fitted values by about as much.
+_LARGEST_NOISE = 1e-6
 
 
 class Resolution(NamedTuple):
@@ -43,12 +51,16 @@ class Factor:
     """
 
     def __init__(self, upper: np.ndarray, order: np.ndarray, scale: np.ndarray) -> None:
-        self.upper, self.order, self.scale, self.rank = upper, order, scale, len(upper)
+        self.upper = upper
+        self.order = order
+        self.scale = scale
+        self.rank = len(upper)
         self.square = np.asfortranarray(upper[:, : self.rank])
         self.independent = order[: self.rank]
         self._independent_scale = scale[self.independent]
+        # The condition of the scaled, independent part of H, whose norm is taken to be 1.
         reciprocal = lapack.dpocon(self.square, 1.0)[0] if self.rank else 1.0
-        self.condition = 1 / max(reciprocal, 1e-300)  # of the scaled, independent part of H
+        self.condition = 1 / max(reciprocal, _LEAST_RECIPROCAL)
         self.noise = EPS * self.condition  # of the dependences; QR sets a lower one
 
     def half_solve(self, gradient: np.ndarray) -> np.ndarray:
@@ -87,7 +99,8 @@ class Factor:
 
     def within_rank(self, gradient: np.ndarray) -> np.ndarray:
         """With the entries of the dependent columns worked out from those of the others."""
-        dependent, consistent = self.order[self.rank :], gradient.copy()
+        dependent = self.order[self.rank :]
+        consistent = gradient.copy()
         scaled = gradient[self.independent] / self._independent_scale
         consistent[dependent] = scaled @ self.dependence * self.scale[dependent]
         return consistent
@@ -101,30 +114,34 @@ class Factor:
         return vectors
 
     def minimum_norm(self, coef: np.ndarray) -> np.ndarray:
-        """The shortest coefficients with the same fitted values, if the rank is definite."""
+        """The coefficients of minimum norm with the same fitted values, if the rank is definite."""
         if self.rank == len(coef):
             return coef
-        shortest = np.zeros(len(coef))
+        projected = np.zeros(len(coef))
         if not self.rank:
-            return shortest
-        shortest[self.order] = coef[self.order]
+            return projected
+        projected[self.order] = coef[self.order]
         if self.rank < len(self.order):
-            columns, shorten = self._shortener
-            shortest[columns] = shorten(coef[columns])
-        return shortest
+            columns, project = self._row_space_projection
+            projected[columns] = project(coef[columns])
+        return projected
 
     @functools.cached_property
-    def _shortener(self) -> tuple[np.ndarray, Operator]:
-        """The columns in a dependence, and the projection that shortens their coefficients."""
+    def _row_space_projection(self) -> tuple[np.ndarray, Operator]:
+        """The columns in a dependence, and the projection of their coefficients onto R's rows."""
         # Left in, rounding noise would tie a column in tiny units to every dependence.
-        floor = min(16 * self.noise, _LARGEST_NOISE) * np.abs(self.dependence).max(axis=0)
-        ties = np.where(np.abs(self.dependence) > floor, self.dependence, 0.0)
+        shares = np.abs(self.dependence)
+        floor = min(_NOISE_MARGIN * self.noise, _LARGEST_NOISE) * shares.max(axis=0)
+        ties = np.where(shares > floor, self.dependence, 0.0)
         tied = np.flatnonzero(ties.any(axis=1))
         columns = np.concatenate([self.independent[tied], self.order[self.rank :]])
-        scale, nullity = self.scale[columns, None], ties.shape[1]
+        scale = self.scale[columns, None]
+        nullity = ties.shape[1]
         if len(tied) > nullity:  # work in the smaller of the two spaces
-            return columns, off_span(np.vstack([-ties[tied], np.eye(nullity)]) / scale)
-        return columns, onto_span(np.vstack([np.eye(len(tied)), ties[tied].T]) * scale)
+            null_space = np.vstack([-ties[tied], np.eye(nullity)]) / scale
+            return columns, off_span(null_space)
+        row_space = np.vstack([np.eye(len(tied)), ties[tied].T]) * scale
+        return columns, onto_span(row_space)
 
 
 def column_norms(matrix: np.ndarray) -> np.ndarray:
@@ -140,15 +157,17 @@ def factor_lower(matrix: np.ndarray) -> bool:
 
 def solve_lower(lower: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """Solve with the result of `factor_lower`."""
-    return lapack.dtrtrs(lower.T, lapack.dtrtrs(lower.T, vector, trans=1)[0])[0]
+    half = lapack.dtrtrs(lower.T, vector, trans=1)[0]
+    return lapack.dtrtrs(lower.T, half)[0]
 
 
 def _equilibrated(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A copy with a unit diagonal and no zero columns; the columns in it; the scale of all."""
-    scale = used_scale = np.sqrt(gram.diagonal())
+    scale = np.sqrt(gram.diagonal())
     used = np.flatnonzero(scale)
+    used_scale = scale[used]
     if len(used) < len(scale):
-        gram, used_scale = gram[np.ix_(used, used)], scale[used]
+        gram = gram[np.ix_(used, used)]
     matrix = np.divide(gram, used_scale, order="C")
     matrix /= used_scale[:, None]
     return matrix, used, scale
@@ -164,10 +183,13 @@ def cholesky(gram: np.ndarray, max_condition: float) -> Factor | None:
 
 
 def pivoted_cholesky(gram: np.ndarray) -> Factor:
-    """Columns that seem dependent may only be nearly so: products cannot tell the difference."""
+    """Cholesky with complete pivoting (Higham, 1990).
+
+    Columns that seem dependent may only be nearly so: a Gram matrix cannot tell the difference.
+    """
     matrix, used, scale = _equilibrated(gram)
     upper, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=_SMALLEST_PIVOT, overwrite_a=True)
-    return Factor(upper[:rank], used[pivots - 1], scale)
+    return Factor(upper[:rank], used[pivots - 1], scale)  # LAPACK counts from 1
 
 
 def pivoted_qr(rows: np.ndarray, resolution: Resolution) -> Factor:
@@ -181,7 +203,8 @@ def pivoted_qr(rows: np.ndarray, resolution: Resolution) -> Factor:
     rank = _numerical_rank(upper, resolution.of(order))
     relative = resolution.worst[order] / scale[order]
     factor = Factor(upper[:rank] * relative, order, scale)
-    factor.noise = relative.max() * factor.condition**0.5 / 16
+    # These errors are the worst already, so the margin that is applied later is divided out.
+    factor.noise = relative.max() * factor.condition**0.5 / _NOISE_MARGIN
     return factor
 
 

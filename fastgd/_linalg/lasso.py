@@ -6,8 +6,15 @@ from fastgd._kernels.algebra import shrink_coordinates
 from fastgd._linalg.factor import factor_lower, solve_lower
 
 _ROUNDS = 4  # a problem that needs more is better left to the active-set method
-_NEWTON_STEPS = 10  # in a round; each drops one column, or is the last
-_NUDGE = 1e-13  # on the diagonal, so that along dependent columns a step runs on to a zero
+# A round's cycles of coordinate descent take about the time of a Cholesky factorisation:
+# a cycle costs d² and the factorisation a multiple of d³, so their number grows with d.
+_LEAST_CYCLES = 30
+_COLUMNS_PER_EXTRA_CYCLE = 8
+# In a round. Each costs a factorisation and drops only one column; cycles drop many at once.
+_NEWTON_STEPS = 10
+# Relative, on the diagonal, so that along dependent columns a step runs on to a zero. Some hundreds
+# of epsilons: enough to outweigh rounding, too little to bend the step in other directions.
+_NUDGE = 1e-13
 
 
 def by_coordinates(
@@ -18,11 +25,11 @@ def by_coordinates(
     Coordinate descent (Friedman, Hastie and Tibshirani, 2010) finds which columns to use.
     Newton's method on those then does not mind their correlation.
     """
-    sweeps = 30 + len(coef) // 8  # about the time of a Cholesky factorisation
+    cycles = _LEAST_CYCLES + len(coef) // _COLUMNS_PER_EXTRA_CYCLE
     for _ in range(_ROUNDS):
-        settled = shrink_coordinates(hessian, gradient, coef, l1, sweeps, threshold)
-        steps = (_solve_on_support(hessian, gradient, coef, l1) for _ in range(_NEWTON_STEPS))
-        if any(steps) and settled:
+        has_settled = shrink_coordinates(hessian, gradient, coef, l1, cycles, threshold)
+        is_solved = _solve_on_support(hessian, gradient, coef, l1)
+        if has_settled and is_solved:
             return True
     return False
 
@@ -30,17 +37,27 @@ def by_coordinates(
 def _solve_on_support(
     hessian: np.ndarray, gradient: np.ndarray, coef: np.ndarray, l1: float
 ) -> bool:
-    """Newton's step with the signs held, as far as the first zero. Says whether it got there."""
+    """Take Newton's steps until one is the last. False if they run out first."""
+    for _ in range(_NEWTON_STEPS):
+        is_last = _newton_step(hessian, gradient, coef, l1)
+        if is_last:
+            return True
+    return False
+
+
+def _newton_step(hessian: np.ndarray, gradient: np.ndarray, coef: np.ndarray, l1: float) -> bool:
+    """Step with the signs held. False if a coefficient reached zero, and so cut the step short."""
     support = np.flatnonzero(coef)
     if not len(support):
         return True
     rows = hessian[support]
     block = rows.take(support, axis=1)
-    block.flat[:: len(support) + 1] *= 1 + _NUDGE
+    diagonal = slice(None, None, len(support) + 1)
+    block.flat[diagonal] *= 1 + _NUDGE
     if not factor_lower(block):
         return True
     step = solve_lower(block, -gradient[support] - l1 * np.sign(coef[support]))
-    closing = -step / coef[support]
+    closing = -step / coef[support]  # the share of each one's way to zero that the step covers
     first = closing.argmax()
     has_arrived = bool(closing[first] <= 1)
     if not has_arrived:

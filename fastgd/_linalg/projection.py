@@ -15,20 +15,26 @@ def sorted_qr(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def onto_span(vectors: np.ndarray) -> Operator:
-    """The projection that keeps a vector's products with these columns, and nothing else."""
+    """The projection onto the span of these columns. It keeps the inner products with them."""
     if not vectors.size:
         return np.zeros_like
     basis, triangle, pivots = sorted_qr(vectors)
     vectors = vectors[:, pivots]
-    return lambda vector: basis @ lapack.dtrtrs(triangle, vector @ vectors, trans=1)[0]
+
+    def project(vector: np.ndarray) -> np.ndarray:
+        in_basis = lapack.dtrtrs(triangle, vector @ vectors, trans=1)[0]
+        return basis @ in_basis
+
+    return project
 
 
 def off_span(vectors: np.ndarray) -> Operator:
-    """The projection that subtracts a combination of these columns."""
+    """The projection orthogonal to these columns. It subtracts a combination of them."""
     basis, triangle, pivots = sorted_qr(vectors)
     vectors = vectors[:, pivots]
 
     def project(vector: np.ndarray) -> np.ndarray:
-        return vector - vectors @ lapack.dtrtrs(triangle, vector @ basis)[0]
+        combination = lapack.dtrtrs(triangle, vector @ basis)[0]
+        return vector - vectors @ combination
 
     return lambda vector: project(project(vector))  # the second round restores cancelled digits

@@ -1,4 +1,4 @@
-"""Inverting the Hessian of wide data, where the products of rows are the smaller matrix."""
+"""Inverting the Hessian of wide data, where the Gram matrix of the rows is the smaller one."""
 
 import numpy as np
 
@@ -14,42 +14,52 @@ from fastgd._linalg.factor import (
 from fastgd._linalg.projection import sorted_qr
 from fastgd._linalg.vectors import EPS, Operator, norm
 
-_MAX_CONDITION = 1e9  # of the rows' products, which a solve goes through twice
+# Of the rows' Gram matrix. It is stricter than for columns, as a solve goes through it twice.
+_MAX_CONDITION = 1e9
 _MOST_REMAINDERS = 1 / 4  # of the rows; more take nearly the memory of a whole QR
-_ABOVE_NOISE = 1e3  # a row this much longer than its rounding errors has a direction of its own
-_BLOCK_CELLS = 2**18  # temporary arrays stay small beside the rows
-_LOST_DIGITS = 1e-13  # a projection that leaves less than this needs no second round
+_ABOVE_NOISE = 1e3  # a row this much longer than its rounding errors has a direction, to 3 digits
+_BLOCK_CELLS = 2**18  # 2 MiB, so that temporary arrays stay small beside the rows
+# Of the coefficients' norm. A part outside the span of some hundreds of epsilons may be only the
+# rounding of the projection that found it.
+_PROJECTION_NOISE = 1e-13
 
 
 class RowSpace:
     """Inverts `H = X.T @ X + ridge` within the span of X's rows, which descent never leaves.
 
-    `rows` is a basis of that span, and `gram` factors its products; None if it is orthonormal.
+    `rows` is a basis of that span, and `gram` factors its Gram matrix; None if it is orthonormal.
     The inverse is `rows.T @ solve(rows @ vector)`, where `solve` goes through the factor `core`.
     """
 
     def __init__(
         self, rows: np.ndarray, gram: Factor | None, core: Factor, solve: Operator
     ) -> None:
-        self._rows, self._gram, self._solve = rows, gram, solve
+        self._rows = rows
+        self._gram = gram
+        self._solve = solve
         self.rank = core.rank
         self.condition = max(core.condition, gram.condition if gram else 1.0)
 
     def _through(self, solve: Operator, vector: np.ndarray) -> np.ndarray:
-        return np.einsum("i,ij->j", solve(np.einsum("ij,j->i", self._rows, vector)), self._rows)
+        """`rows.T @ solve(rows @ vector)`, by `einsum`, which starts no BLAS threads."""
+        by_row = np.einsum("ij,j->i", self._rows, vector)
+        return np.einsum("i,ij->j", solve(by_row), self._rows)
 
     def _project(self, vector: np.ndarray) -> np.ndarray:
-        return self._through(self._gram.solve if self._gram else np.asarray, vector)
+        if self._gram is None:
+            return self._through(lambda by_row: by_row, vector)
+        return self._through(self._gram.solve, vector)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         return self._through(self._solve, gradient)
 
     def minimum_norm(self, coef: np.ndarray) -> np.ndarray:
-        """The shortest coefficients with the same fitted values."""
+        """The coefficients of minimum norm with the same fitted values."""
         outside = coef - self._project(coef)
-        if norm(outside) <= _LOST_DIGITS * norm(coef):
+        if norm(outside) <= _PROJECTION_NOISE * norm(coef):
             return coef
-        return coef - (outside - self._project(outside))
+        outside -= self._project(outside)  # the second round restores cancelled digits
+        return coef - outside
 
 
 def by_products(
@@ -65,9 +75,12 @@ def by_products(
     factor = cholesky(gram, _MAX_CONDITION)
     if factor is None:
         return _by_remainders(rows, gram, ridge, errors, cell_errors)
-    core = cholesky(gram + ridge * np.eye(len(gram)), np.inf) if ridge else factor
-    if core is None:
-        return None
+    core = factor
+    if ridge:
+        with_ridge = cholesky(gram + ridge * np.eye(len(gram)), max_condition=np.inf)
+        if with_ridge is None:
+            return None
+        core = with_ridge
     return RowSpace(rows, factor, core, lambda vector: factor.solve(core.solve(vector)))
 
 
@@ -86,39 +99,59 @@ def _by_remainders(
     trusted = pivoted_cholesky(gram).down_to(TRUSTED_PIVOT)
     if trusted.rank == len(trusted.order) or trusted.condition > _MAX_CONDITION:
         return None
-    kept, doubtful = trusted.independent, trusted.order[trusted.rank :]
-    null = trusted.null_vectors().T * trusted.scale[doubtful, None]
-    # The products gave the dependences only roughly: the rows themselves correct them.
-    blocks = _column_blocks(rows)
-    overlap = np.zeros(null.shape)
-    for block in blocks:
-        overlap += (null @ rows[:, block]) @ rows[:, block].T
-    null -= np.array([trusted.solve(each) for each in overlap])
-
-    allowed = column_norms(null.T)[:, None]
-    is_real = np.zeros(len(null), bool)
-    for block in blocks:
-        remainders = np.abs(null @ rows[:, block])
-        is_real |= (remainders > allowed * (errors + cell_errors)[block]).any(axis=1)
+    kept = trusted.independent
+    doubtful = trusted.order[trusted.rank :]
+    null = _dependences(rows, trusted, doubtful)
+    is_real = _exceeds_rounding(null, rows, errors + cell_errors)
     if is_real.sum() > _MOST_REMAINDERS * len(rows):
         return None
     remainders = null[is_real] @ rows
     if (column_norms(remainders.T) < _ABOVE_NOISE * norm(errors)).any():
         return None
 
+    replaced = doubtful[is_real]
     rows[doubtful] = 0
-    rows[doubtful[is_real]] = remainders
+    rows[replaced] = remainders
+    new_entries = remainders @ rows.T
     gram = gram.copy()
-    gram[doubtful], gram[:, doubtful] = 0, 0
-    gram[doubtful[is_real]] = products = remainders @ rows.T
-    gram[:, doubtful[is_real]] = products.T
-    if (basis := cholesky(gram, _MAX_CONDITION)) is None:
+    gram[doubtful] = 0
+    gram[:, doubtful] = 0
+    gram[replaced] = new_entries
+    gram[:, replaced] = new_entries.T
+    basis = cholesky(gram, _MAX_CONDITION)
+    if basis is None:
         return None
     # The old rows in the orthonormal basis `basis.half_solve(rows)`.
     coordinates = basis.rows().T
     coordinates[doubtful] -= null[:, kept] @ coordinates[kept]
     core = _factor_of(coordinates, ridge)
-    return RowSpace(rows, basis, core, lambda v: basis.back_solve(core.solve(basis.half_solve(v))))
+
+    def solve(by_row: np.ndarray) -> np.ndarray:
+        in_basis = basis.half_solve(by_row)
+        return basis.back_solve(core.solve(in_basis))
+
+    return RowSpace(rows, basis, core, solve)
+
+
+def _dependences(rows: np.ndarray, trusted: Factor, doubtful: np.ndarray) -> np.ndarray:
+    """`null`, such that `null @ rows` is what the trusted rows leave of each doubtful one."""
+    null = trusted.null_vectors().T * trusted.scale[doubtful, None]
+    # The Gram matrix gave the dependences only roughly: the rows themselves correct them.
+    overlap = np.zeros(null.shape)
+    for block in _column_blocks(rows):
+        overlap += (null @ rows[:, block]) @ rows[:, block].T
+    null -= np.array([trusted.solve(each) for each in overlap])
+    return null
+
+
+def _exceeds_rounding(null: np.ndarray, rows: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """For each row of `null @ rows`, whether some entry exceeds what its column's error allows."""
+    magnification = column_norms(null.T)[:, None]
+    exceeds = np.zeros(len(null), bool)
+    for block in _column_blocks(rows):
+        remainders = np.abs(null @ rows[:, block])
+        exceeds |= (remainders > magnification * errors[block]).any(axis=1)
+    return exceeds
 
 
 def by_orthogonal_basis(rows: np.ndarray, ridge: float) -> RowSpace:

@@ -9,6 +9,7 @@ Operator = Callable[[np.ndarray], np.ndarray]
 
 EPS = float(np.finfo(float).eps)
 _BLAS_THREADS_FROM = 8192  # OpenBLAS splits a dot product from about 10,000 entries
+_SPLITTER = 2.0**27 + 1  # 27 is half of a float64's 53 significant bits, rounded up
 
 
 def inner(a: np.ndarray, b: np.ndarray) -> float:
@@ -22,7 +23,7 @@ def norm(vector: np.ndarray) -> float:
 
 def _halves(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Two arrays of 26 significant bits that add up to `values` (Veltkamp's splitting)."""
-    magnified = values * (2.0**27 + 1)
+    magnified = values * _SPLITTER
     high = magnified - (magnified - values)
     return high, values - high
 
