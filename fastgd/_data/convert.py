@@ -10,6 +10,11 @@ import numpy as np
 
 Names = tuple[str, ...]
 
+NUMERIC_KINDS = "fiub"  # NumPy's codes for floats, signed and unsigned integers, and booleans
+_OBJECT_KINDS = "OUST"  # for Python objects, and the three types of string
+_REFUSED_KINDS = {"c": "complex numbers", "M": "dates or times", "m": "dates or times"}
+QUOTED_CHARACTERS = 40  # of a bad cell: enough to find it by, in a message that stays short
+
 _ADVICE = {
     "text": "convert it to numbers, encode it (pandas.get_dummies) or leave it out",
     "dates or times": "convert them to numbers, such as days since a start",
@@ -93,11 +98,11 @@ def as_array(values: Any, argument: str, place: str = "") -> np.ndarray:
     if type(values) is not np.ndarray:
         values = _unwrap(values, argument, place)
     kind = values.dtype.kind
-    if kind in "fiub":
+    if kind in NUMERIC_KINDS:
         return values
-    if kind in "OUST":
+    if kind in _OBJECT_KINDS:
         return _from_objects(values, argument, place)
-    what = {"c": "complex numbers", "M": "dates or times", "m": "dates or times"}.get(kind)
+    what = _REFUSED_KINDS.get(kind)
     if what is None:
         raise TypeError(f"{argument} must hold numbers, not {values.dtype}{place}")
     raise _not_numbers(what, argument, place)
@@ -112,7 +117,8 @@ def _unwrap(values: Any, argument: str, place: str) -> np.ndarray:
     if instance_of(values, "pandas", "Series"):
         if values.dtype.name == "category":
             raise _not_numbers("categories", argument, place)
-        if not isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiub":
+        is_extension_type = not isinstance(values.dtype, np.dtype)
+        if is_extension_type and values.dtype.kind in NUMERIC_KINDS:
             return np.asarray(values.to_numpy(dtype=float, na_value=np.nan))
         return np.asarray(values.to_numpy())
     if instance_of(values, "polars", "Series"):
@@ -122,9 +128,10 @@ def _unwrap(values: Any, argument: str, place: str) -> np.ndarray:
     if isinstance(values, list | tuple) and values and _is_masked(values[0]):
         values = np.ma.array(values)
     if _is_masked(values) and values.mask.any():  # np.asarray would drop the mask
-        row, *column = np.argwhere(np.atleast_1d(values.mask))[0]
-        where = f", column {column[0]}" if column else ""
-        raise CellError(f"{argument} has a masked value", int(row), f"{where}: drop or fill it")
+        index = np.argwhere(np.atleast_1d(values.mask))[0]
+        row = int(index[0])
+        where = f", column {index[1]}" if len(index) > 1 else ""
+        raise CellError(f"{argument} has a masked value", row, f"{where}: drop or fill it")
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -172,11 +179,13 @@ def _from_objects(values: np.ndarray, argument: str, place: str) -> np.ndarray:
         elif value is None or type(value).__name__ == "NAType":
             converted[index] = np.nan
         else:
-            where = place or (f" in column {index[1]}" if len(index) > 1 else "")
+            if not place and len(index) > 1:
+                place = f" in column {index[1]}"
             what = _describe(value)
+            example = repr(value)[:QUOTED_CHARACTERS]
+            advice = _ADVICE.get(what, "use numbers")
             raise TypeError(
-                f"{argument} holds {what}{where}, such as {value!r:.40} at row {index[0]}: "
-                + _ADVICE.get(what, "use numbers")
+                f"{argument} holds {what}{place}, such as {example} at row {index[0]}: {advice}"
             )
     return converted
 

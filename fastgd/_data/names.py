@@ -44,7 +44,8 @@ def names_of(X: Any) -> Names | None:
 
 def _positions(found: Names, wanted: Names, argument: str) -> list[int]:
     counts = Counter(found)
-    if missing := [name for name in wanted if name not in counts]:
+    missing = [name for name in wanted if name not in counts]
+    if missing:
         raise ValueError(f"{argument} lacks the fitted column {', '.join(map(repr, missing))}")
     if any(counts[name] > 1 for name in wanted) or len(set(wanted)) < len(wanted):
         raise ValueError(f"{argument} has repeated column names, so they cannot be matched")
@@ -110,12 +111,14 @@ def row_index(value: Any) -> Any:
 
 def check_same_index(*arguments: tuple[str, Any]) -> None:
     """Rows are paired by position, which would be wrong if the indexes disagreed."""
-    indexed = [
-        (name, index) for name, value in arguments if (index := row_index(value)) is not None
-    ]
+    indexes = [(name, row_index(value)) for name, value in arguments]
+    indexed = [(name, index) for name, index in indexes if index is not None]
+    if not indexed:
+        return
+    first_name, first_index = indexed[0]
     for name, index in indexed[1:]:
-        if not index.equals(indexed[0][1]):
+        if not index.equals(first_index):
             raise ValueError(
-                f"{indexed[0][0]} and {name} have different indexes. Align them with .reindex(), "
+                f"{first_name} and {name} have different indexes. Align them with .reindex(), "
                 "or pass .to_numpy() to pair the rows by position"
             )

@@ -9,7 +9,7 @@ from fastgd._linalg.vectors import EPS
 
 Precision = float | np.ndarray  # one number if all columns agree, and otherwise one for each
 
-_BY_BYTES = {2: 2.0**-10, 4: 2.0**-23}  # float16 and float32
+_BY_BYTES = {2: 2.0**-10, 4: 2.0**-23}  # float16 and float32 store 10 and 23 bits of fraction
 
 
 def precision_of_type(dtype: Any) -> float:
@@ -37,8 +37,12 @@ def precision_of_rows(rows: Any) -> Precision:
 
 def coarser(a: Precision, b: Precision) -> Precision:
     """The precision of two sets of rows together."""
-    return _brief(np.atleast_1d(np.maximum(a, b)).tolist())
+    epsilons = np.atleast_1d(np.maximum(a, b))
+    return _brief(epsilons.tolist())
 
 
 def _brief(epsilons: list[float]) -> Precision:
-    return np.array(epsilons) if len(set(epsilons)) > 1 else max(epsilons, default=EPS)
+    """One number, if that says it all."""
+    if len(set(epsilons)) > 1:
+        return np.array(epsilons)
+    return epsilons[0] if epsilons else EPS

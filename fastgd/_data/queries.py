@@ -23,20 +23,27 @@ def is_query(value: Any) -> bool:
 
 def collected(*values: Any) -> tuple[Any, ...]:
     """The same values, with a frame in place of each query."""
-    queries = [value for value in values if value is not None and is_query(value)]
-    if not queries:
+    places = [j for j, value in enumerate(values) if value is not None and is_query(value)]
+    if not places:
         return values
     _refuse_separate_orders([value for value in values if value is not None])
-    frames = iter(_collect_together(queries))
-    return tuple(next(frames) if is_query(value) else value for value in values)
+    frames = _collect_together([values[j] for j in places])
+    replaced = list(values)
+    for j, frame in zip(places, frames, strict=True):
+        replaced[j] = frame
+    return tuple(replaced)
 
 
 def _refuse_separate_orders(values: list[Any]) -> None:
     plans = [value.explain(optimized=False) if is_query(value) else "" for value in values]
-    steps = {tuple(map(str.strip, _UNORDERED_STEP.findall(plan))) for plan in plans}
+    have_different_steps = len({_unordered_steps(plan) for plan in plans}) > 1
     is_random = any(map(_RANDOM_STEP.search, plans))  # Polars draws anew for each use
-    if len(steps) > 1 or (is_random and len(plans) > 1):
+    if have_different_steps or (is_random and len(plans) > 1):
         raise ValueError(_NO_FIXED_ORDER)
+
+
+def _unordered_steps(plan: str) -> tuple[str, ...]:
+    return tuple(step.strip() for step in _UNORDERED_STEP.findall(plan))
 
 
 def _collect_together(queries: list[Any]) -> list[Any]:

@@ -6,34 +6,35 @@ from fastgd._data.sparse import Sparse
 from fastgd._data.statistics import Statistics
 from fastgd._kernels.scramble import scramble
 
-_HALF_WORD = np.uint64(32)
+_HALF_WORD = np.uint64(32)  # bits, of a float64's 64
 
 
 class SparseFrame(Sparse):
     """Has the fingerprint of the same cells filled in, so a run saved on either form resumes."""
 
     def compute_statistics(self, with_covariance: bool) -> Statistics:
-        return (
-            super()
-            .compute_statistics(with_covariance)
-            ._replace(fingerprint=self._dense_fingerprint())
-        )
+        statistics = super().compute_statistics(with_covariance)
+        return statistics._replace(fingerprint=self._dense_fingerprint())
 
     def _dense_fingerprint(self) -> int:
-        """That of `_kernels.survey`: each cell times the keys of its row and column, modulo 2**64.
+        """That of `_kernels.statistics`: the sum of each cell times its row's and column's keys.
 
-        Zeros add nothing to that sum, so the stored cells are enough.
+        The sum is modulo 2**64. Zeros add nothing to it, so the stored cells are enough.
         """
-        column_keys = _keys(~np.arange(self.d + 1, dtype=np.int64))  # the last is that of y
-        total, top = np.zeros(1, np.uint64), 0
+        # Rows count 0, 1, 2, ... and columns -1, -2, ... The last column is y.
+        column_keys = _keys(-1 - np.arange(self.d + 1, dtype=np.int64))
+        total = np.zeros(1, np.uint64)  # an array wraps around silently, where a scalar warns
+        top = 0
         for block in self.blocks_of_rows():
-            cells, height = block.X.tocoo(), len(block.y)
+            cells = block.X.tocoo()
+            height = len(block.y)
             row_keys = _keys(np.arange(top, top + height, dtype=np.int64))
             total += _xor_halves(cells.data) @ (row_keys[cells.row] * column_keys[cells.col])
             total += _xor_halves(block.y) @ (row_keys * column_keys[-1])
             total += _xor_halves(block.weight) @ row_keys
             top += height
-        return int((total * _keys(np.zeros(1, np.int64)))[0])
+        total *= _keys(np.zeros(1, np.int64))
+        return int(total[0])
 
 
 def _keys(counters: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgd._data.convert import (
+    NUMERIC_KINDS,
     ColumnList,
     arrow_columns,
     as_array,
@@ -42,7 +43,10 @@ def as_table(X: Any, argument: str, keep_sparse: bool = False) -> Numbers:
     cells = as_array(X, argument)
     if cells.ndim not in (1, 2):
         raise ValueError(f"{argument} must have 1 or 2 dimensions, but its shape is {cells.shape}")
-    return Numbers(cells[:, None] if cells.ndim == 1 else cells, _precision(X, cells))
+    precision = _precision(X, cells)
+    if cells.ndim == 1:
+        cells = cells[:, None]
+    return Numbers(cells, precision)
 
 
 def as_vector(values: Any, argument: str) -> np.ndarray:
@@ -91,7 +95,7 @@ def _from_pandas(frame: Any, argument: str, keep_sparse: bool) -> Numbers:
     dtypes = frame.dtypes.tolist()
     types = set(dtypes)
     precision = precision_of_columns(types if len(types) == 1 else dtypes)
-    is_plain = all(isinstance(each, np.dtype) and each.kind in "fiub" for each in types)
+    is_plain = all(isinstance(each, np.dtype) and each.kind in NUMERIC_KINDS for each in types)
     is_short = len(frame) < _SHORT_COLUMN
     if is_plain and len(types) == 1 and (is_short or _is_one_block(frame)):
         cells: Any = np.asarray(frame.to_numpy())
@@ -105,12 +109,14 @@ def _from_pandas(frame: Any, argument: str, keep_sparse: bool) -> Numbers:
 
 
 def _is_one_block(frame: Any) -> bool:
-    first, last = frame.iloc[:, 0].to_numpy(), frame.iloc[:, -1].to_numpy()
+    """Whether the columns seem to be views of one array, which `to_numpy` need not copy."""
+    first = frame.iloc[:, 0].to_numpy()
+    last = frame.iloc[:, -1].to_numpy()
     return first.base is not None and first.base is last.base
 
 
 def _omits_zeros(dtype: Any) -> bool:
-    if not (instance_of(dtype, "pandas", "SparseDtype") and dtype.kind in "fiub"):
+    if not (instance_of(dtype, "pandas", "SparseDtype") and dtype.kind in NUMERIC_KINDS):
         return False
     fill = dtype.fill_value
     return np.isscalar(fill) and bool(fill == 0)  # pandas' NA is neither zero nor not
@@ -127,8 +133,10 @@ def _as_sparse(frame: Any, argument: str) -> Any:
             values.append(series.array.sp_values)
         else:
             (column,) = _as_columns([(name, series)], argument)
-            rows.append(np.flatnonzero(column))
-            values.append(column[rows[-1]])
-    starts = np.cumsum([0, *map(len, rows)], dtype=np.int64)
-    parts = np.concatenate(values, dtype=float), np.concatenate(rows, dtype=np.int64), starts
-    return scipy.sparse.csc_matrix(parts, shape=frame.shape).tocsr()
+            nonzero = np.flatnonzero(column)
+            rows.append(nonzero)
+            values.append(column[nonzero])
+    data = np.concatenate(values, dtype=float)
+    indices = np.concatenate(rows, dtype=np.int64)
+    indptr = np.cumsum([0, *map(len, rows)], dtype=np.int64)
+    return scipy.sparse.csc_matrix((data, indices, indptr), shape=frame.shape).tocsr()

@@ -8,7 +8,9 @@ from fastgd._data.distributed.row_order import RowOrder
 from fastgd._data.names import row_index
 
 ADVICE = "Pass columns of one Dask frame, and persist or repartition that frame, not its columns"
-_TELLING_PARTS = 3  # so many of one size are no accident, whatever the size of the last
+# So many parts of one size are no accident, whatever the size of the last. Fewer would let more
+# shuffles pass by chance; more would refuse frames that are merely cut into few parts.
+_TELLING_PARTS = 3
 
 
 def check_same_order(X: Partitioned, other: Partitioned) -> None:
@@ -64,9 +66,10 @@ def _seem_never_shuffled(X: Partitioned, other: Partitioned) -> bool:
 
 
 def _are_even(sizes: Sizes) -> bool:
+    """Whether there are several parts, none empty, whose sizes differ by at most one row."""
     if len(sizes) > _TELLING_PARTS:
         sizes = sizes[:-1]
-    return len(sizes) > 1 and min(sizes) >= max(max(sizes) - 1, 1)
+    return len(sizes) > 1 and min(sizes) > 0 and max(sizes) - min(sizes) <= 1
 
 
 def _came_from_one_frame(X: Partitioned, other: Partitioned) -> bool:

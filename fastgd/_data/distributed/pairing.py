@@ -24,9 +24,9 @@ class Pairing:
                 f"{labels.X} must be a Dask collection if {labels.y} or sample_weight is"
             )
         self._labels = labels
-        self._X, *self._others = _partition(
-            {labels.X: X, labels.y: y, "sample_weight": sample_weight}
-        )
+        arguments = _partition({labels.X: X, labels.y: y, "sample_weight": sample_weight})
+        self._X = arguments[0]
+        self._others = arguments[1:]
         for other in self._others:
             check_same_order(self._X, other)
         self.is_recut = False
@@ -41,8 +41,9 @@ class Pairing:
 
     def recut(self) -> None:
         """Cut y and the weights where X is cut. X keeps its chunks."""
-        X, parts = self._X, {}
+        X = self._X
         count_rows([X, *self._others])
+        parts = {}
         for other in self._others:
             check_length(sum(X.sizes), sum(other.sizes), other.name, self._labels)
             # Labels that restart depend on the cuts, so they cannot be compared across others.
@@ -59,7 +60,8 @@ class Pairing:
 
     def _zip(self, parts: dict[str, list[Any]]) -> list[tuple[Any, ...]]:
         absent = [None] * len(self._X.parts)
-        y, sample_weight = parts.get(self._labels.y, absent), parts.get("sample_weight", absent)
+        y = parts.get(self._labels.y, absent)
+        sample_weight = parts.get("sample_weight", absent)
         return list(zip(self._X.parts, y, sample_weight, strict=True))
 
 
@@ -86,7 +88,8 @@ def _partition(arguments: dict[str, Any]) -> list[Partitioned]:
         for name, values in arguments.items()
         if values is not None
     }
-    if frames := [name for name, values in given.items() if is_dask_frame(values)]:
+    frames = [name for name, values in given.items() if is_dask_frame(values)]
+    if frames:
         simpler = simplified_together([given[name] for name in frames])
         given.update(zip(frames, simpler, strict=True))
     return [Partitioned(name, values) for name, values in given.items()]
@@ -94,7 +97,8 @@ def _partition(arguments: dict[str, Any]) -> list[Partitioned]:
 
 def _in_memory(values: Any, name: str) -> Any:
     """A vector, which keeps any labels of its rows for the tasks to check."""
-    vector, index = as_vector(values, name), row_index(values)
+    vector = as_vector(values, name)
+    index = row_index(values)
     if index is None:
         return vector
     import pandas as pd

@@ -13,7 +13,9 @@ from fastgd._data.in_memory import is_dask
 from fastgd._data.names import row_index
 from fastgd._data.tables import as_vector
 
-_LOW_LABELS = 256  # an index that counts anew in each partition repeats some below this
+# An index that counts anew in each partition repeats some labels below this. A higher limit would
+# see through heavier filtering of the rows, but each part sends its low labels to the client.
+_LOW_LABELS = 256
 
 
 class PairingError(ValueError):
@@ -34,7 +36,8 @@ class Partitioned:
     """A Dask collection, or a vector in memory that goes with one."""
 
     def __init__(self, name: str, values: Any) -> None:
-        self.name, self.values = name, values
+        self.name = name
+        self.values = values
         self.is_lazy = is_dask(values)
         self.has_index = is_dask_frame(values) or row_index(values) is not None
         self.parts = parts_of(values) if self.is_lazy else []
@@ -82,7 +85,8 @@ def count_rows(arguments: list[Partitioned]) -> None:
     """One pass for all those whose sizes are unknown."""
     unknown = [each for each in arguments if each.known_sizes is None]
     take = dask.delayed(_take_census, pure=False)
-    found = dask.compute(*([take(part) for part in each.parts] for each in unknown))
+    tasks = [[take(part) for part in each.parts] for each in unknown]
+    found = dask.compute(*tasks)
     for each, census in zip(unknown, found, strict=True):
         each.census = census
         each.known_sizes = tuple(part.rows for part in census)
@@ -113,7 +117,8 @@ def _join(parts: list[Any], sizes: Sizes, rows: slice, keep_index: bool) -> Any:
         raise PairingError("the sizes of chunks change from pass to pass: call persist() first")
     if row_index(parts[0]) is None:
         has_mask = any(map(np.ma.isMaskedArray, parts))
-        return (np.ma.concatenate(parts) if has_mask else np.concatenate(parts))[rows]
+        cells = np.ma.concatenate(parts) if has_mask else np.concatenate(parts)
+        return cells[rows]
     import pandas as pd
 
     joined = pd.concat(parts).iloc[rows]

@@ -39,7 +39,9 @@ def whole_rows(collection: Any, argument: str) -> Any:
         raise TypeError(f"{argument} must be an array or a frame, not {type(collection).__name__}")
     if collection.ndim not in (1, 2):
         raise ValueError(f"{argument} must have 1 or 2 dimensions, not {collection.ndim}")
-    return collection.rechunk({1: -1}) if collection.numblocks[1:] > (1,) else collection
+    if collection.ndim == 2 and collection.numblocks[1] > 1:
+        return collection.rechunk({1: -1})  # along axis 1, a single chunk
+    return collection
 
 
 def known_sizes(collection: Any) -> Sizes | None:
@@ -49,7 +51,9 @@ def known_sizes(collection: Any) -> Sizes | None:
 
 def width_of(X: Any) -> int:
     X = whole_rows(X, "X")
-    return 1 if X.ndim == 1 else int(X.shape[1] if is_dask_array(X) else len(X.columns))
+    if X.ndim == 1:
+        return 1
+    return int(X.shape[1]) if is_dask_array(X) else len(X.columns)
 
 
 def declared_precision(X: Any) -> Precision:

@@ -46,7 +46,8 @@ def row_order(collection: Any) -> RowOrder:
     if is_dask_frame(collection) and any(name.startswith("read_parquet") for name in names):
         steps = collection.expr.lower_completely().walk()
         shuffles.update(step._name for step in steps if _order_follows_cuts(step))
-    if not (is_dask_frame(collection) or any(map(_FRAME_TO_ARRAY.search, names))):
+    was_a_frame = is_dask_frame(collection) or any(map(_FRAME_TO_ARRAY.search, names))
+    if not was_a_frame:
         return RowOrder(frozenset(shuffles))  # arrays that were never frames keep their order
     computed = {_name(key) for key, task in graph.items() if _is_computed_part(key, task)}
     persisted = {name for name in computed if not _READER.match(name)}
