@@ -11,11 +11,15 @@ from collections.abc import Sequence
 from fastgd._cli.arguments import parser
 from fastgd._interrupts import holding_interrupts
 
-INTERRUPTED = 130
+INTERRUPTED = 130  # as shells report it: 128 plus the number of SIGINT
+# New objects between searches for garbage. Imports make many objects and little garbage, and at
+# Python's default the searches take a fifth of a short run.
+_GC_THRESHOLD = 10**6
 
 
 def _tell(kind: str, message: object) -> None:
-    print(f"fastgd: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
+    one_line = " ".join(str(message).split())
+    print(f"fastgd: {kind}: {one_line}", file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -35,7 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("fastgd: interrupted", file=sys.stderr)
         return INTERRUPTED
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, sys.stdout.fileno())  # or the flush at exit would fail again
         return 1
     except (ArithmeticError, ImportError, MemoryError, OSError, TypeError, ValueError) as error:
         filename = getattr(error, "filename", None)
@@ -46,8 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def program() -> None:
     """`main`, as a process of its own."""
-    # Imports make many objects and little garbage; searching them takes a fifth of a short run.
-    gc.set_threshold(10**6)
+    gc.set_threshold(_GC_THRESHOLD)
     status = main()
-    gc.freeze()
+    gc.freeze()  # spares the last search, at exit
     sys.exit(status)

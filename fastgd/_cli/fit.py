@@ -15,14 +15,20 @@ from fastgd._cli.outputs import check_output
 from fastgd._cli.reader import read_table
 from fastgd._cli.table import Table
 
+_LABEL_WIDTH = 16  # as in `Result.summary`, whose lines follow
 
-class Columns(NamedTuple):
+
+class ColumnRoles(NamedTuple):
+    """Which columns of a table play which part in the fit."""
+
     features: list[int]
     target: int
     weight: int | None = None
 
 
-class Rows(NamedTuple):
+class CompleteCases(NamedTuple):
+    """The rows of a table that have a value in every column used."""
+
     X: pd.DataFrame
     y: pd.Series
     weight: np.ndarray | None
@@ -31,30 +37,24 @@ class Rows(NamedTuple):
 
 def _choose_columns(
     table: Table, flags: argparse.Namespace, resume: fastgd.Result | None
-) -> tuple[Columns, list[str]]:
+) -> tuple[ColumnRoles, list[str]]:
     """The columns to use, and notes on those that were passed over."""
     weight = None if flags.sample_weight is None else table.find(flags.sample_weight)
-    features = flags.features and [table.find(column) for column in flags.features]
+    features = [table.find(column) for column in flags.features or ()]
     target_name = flags.target or (resume.target_name if resume else None)
     target = None if target_name is None else table.find(target_name)
     if not features and resume and resume.feature_names:
         features = [table.find(name, by_position=False) for name in resume.feature_names]
     notes = []
     if not features or target is None:
-        others = [
-            j for j in range(len(table.names)) if j not in {*(features or ()), target, weight}
-        ]
-        kinds = {j: table.kind(j) for j in others}
-        numeric = [j for j in others if kinds[j] == "numeric"]
+        taken = {*features, target, weight}
+        kinds = {j: table.kind(j) for j in range(len(table.names)) if j not in taken}
+        numeric = [j for j, kind in kinds.items() if kind == "numeric"]
         if target is None and numeric:
             target = numeric.pop()
         features = features or numeric
-        left_out = [j for j in others if kinds[j] != "numeric" and not flags.features]
-        notes = [
-            f"{table.names[j]} ({kinds[j]})"
-            for j in left_out
-            if kinds[j] != "empty" or table.names[j] != f"column{j + 1}"
-        ]
+        if not flags.features:
+            notes = _notes_on_left_out(table, kinds)
     if target is None or not features:
         raise ValueError(f"{table.source} needs two numeric columns: a target and a feature")
     used = [*features, target, weight]
@@ -63,15 +63,22 @@ def _choose_columns(
         raise ValueError(
             f"column {table.names[twice]!r} is named twice among target, features and weight"
         )
-    return Columns(features, target, weight), notes
+    return ColumnRoles(features, target, weight), notes
 
 
-def _complete_rows(table: Table, columns: Columns, names: list[str]) -> Rows:
-    used = [
-        *columns.features,
-        columns.target,
-        *([] if columns.weight is None else [columns.weight]),
-    ]
+def _notes_on_left_out(table: Table, kinds: dict[int, str]) -> list[str]:
+    notes = []
+    for j, kind in kinds.items():
+        is_mere_gap = kind == "empty" and table.names[j] == f"column{j + 1}"
+        if kind != "numeric" and not is_mere_gap:
+            notes.append(f"{table.names[j]} ({kind})")
+    return notes
+
+
+def _complete_cases(table: Table, columns: ColumnRoles, names: list[str]) -> CompleteCases:
+    used = [*columns.features, columns.target]
+    if columns.weight is not None:
+        used.append(columns.weight)
     values = [table.numbers(j) for j in used]
     missing = np.zeros(len(values[0]), bool)
     for column in values:
@@ -80,38 +87,52 @@ def _complete_rows(table: Table, columns: Columns, names: list[str]) -> Rows:
         gaps = [np.isnan(column).sum() for column in values]
         worst = table.names[used[int(np.argmax(gaps))]]
         raise ValueError(f"{table.source}: every row lacks a value, most often in column {worst!r}")
-    if columns.weight is not None and (negative := (values[-1] < 0) & ~missing).any():
-        raise ValueError(f"{table.place(int(negative.argmax()))}: the weight is negative")
+    if columns.weight is not None:
+        negative = (values[-1] < 0) & ~missing
+        if negative.any():
+            raise ValueError(f"{table.place(int(negative.argmax()))}: the weight is negative")
     if missing.any():
         values = [column[~missing] for column in values]
-    return Rows(
-        pd.DataFrame(dict(zip(names, values, strict=False)), copy=False),
-        pd.Series(values[len(names)], name=table.names[columns.target], copy=False),
-        None if columns.weight is None else values[-1],
-        int((missing & ~table.bare_rows).sum()),
+    return CompleteCases(
+        X=pd.DataFrame(dict(zip(names, values, strict=False)), copy=False),
+        y=pd.Series(values[len(names)], name=table.names[columns.target], copy=False),
+        weight=None if columns.weight is None else values[-1],
+        incomplete=int((missing & ~table.bare_rows).sum()),
     )
 
 
-def _load(flags: argparse.Namespace, options: dict[str, Any]) -> tuple[Rows, list[tuple[str, str]]]:
+def _plural(noun: str, count: int) -> str:
+    return noun if count == 1 else f"{noun}s"
+
+
+def _note_on_incomplete(count: int, noun: str) -> tuple[str, str]:
+    return "Left out", f"{count:,} {_plural(noun, count)} with a missing value"
+
+
+def _load(
+    flags: argparse.Namespace, options: dict[str, Any]
+) -> tuple[CompleteCases, list[tuple[str, str]]]:
     """The rows to fit, and lines for the report. Any validation set goes into `options`."""
     table = read_table(flags.file, flags)
     columns, left_out = _choose_columns(table, flags, options.get("resume"))
-    names, target = [table.names[j] for j in columns.features], table.names[columns.target]
-    rows = _complete_rows(table, columns, names)
+    names = [table.names[j] for j in columns.features]
+    target = table.names[columns.target]
+    rows = _complete_cases(table, columns, names)
     notes = [("Target", target)]
     if left_out:
-        notes.append(("Left out", f"column{'s' * (len(left_out) > 1)} {', '.join(left_out)}"))
-    incomplete = {"": rows.incomplete}
+        notes.append(("Left out", f"{_plural('column', len(left_out))} {', '.join(left_out)}"))
+    if rows.incomplete:
+        notes.append(_note_on_incomplete(rows.incomplete, "row"))
     if flags.validation:
         other = read_table(flags.validation, flags)
-        *features, held_target = (other.find(name, by_position=False) for name in [*names, target])
-        held_out = _complete_rows(other, Columns(features, held_target), names)
-        options["validation"], incomplete["validation "] = held_out[:2], held_out.incomplete
-    for kind, count in incomplete.items():
-        if count:
-            notes.append(
-                ("Left out", f"{count:,} {kind}row{'s' * (count > 1)} with a missing value")
-            )
+        other_columns = ColumnRoles(
+            features=[other.find(name, by_position=False) for name in names],
+            target=other.find(target, by_position=False),
+        )
+        held_out = _complete_cases(other, other_columns, names)
+        options["validation"] = held_out.X, held_out.y
+        if held_out.incomplete:
+            notes.append(_note_on_incomplete(held_out.incomplete, "validation row"))
     return rows, notes
 
 
@@ -142,7 +163,7 @@ def _deliver(
         if flags.save:
             result.save(flags.save)
     finally:
-        lines = "\n".join(f"{label:<16}{text}" for label, text in notes)
+        lines = "\n".join(label.ljust(_LABEL_WIDTH) + text for label, text in notes)
         print(lines, file=sys.stderr if flags.json else sys.stdout)
         print(_as_json(result) if flags.json else result.summary(), flush=True)
 
@@ -162,7 +183,8 @@ def run(flags: argparse.Namespace) -> None:
     try:
         result = fastgd.fit(rows.X, rows.y, sample_weight=rows.weight, **options)
     except KeyboardInterrupt as interrupt:
-        if (so_far := getattr(interrupt, "result", None)) is not None:
+        so_far = getattr(interrupt, "result", None)
+        if so_far is not None:
             _deliver(so_far, notes, flags)
         raise
     _deliver(result, notes, flags)

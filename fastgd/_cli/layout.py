@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 MISSING = frozenset(
@@ -16,6 +17,16 @@ NUMBER_LIKE = re.compile(
 )
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\d*[.,]\d+)(?:[eE][-+]?\d+)?")
+_LAST_MARK = re.compile(r"([.,])\d+[^.,]*$")
+_GROUPS_OF_THREE = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")  # such as 1,234
+
+_SEPARATORS = ",\t;| "  # of those with equal merit, the first is taken
+# A column is numeric if over a third of its values are numbers. Stray words then get an error
+# that names them, where a stricter vote would hide the column.
+_NUMBER_VOTE, _WORD_VOTE = 2, -1
+_ENOUGH_NUMBERS = 2  # to be taken for data: a feature and a target
+_SURELY_NUMBERING = 4  # cells that run 0, 1, 2, ...; a shorter run could well be data
+_MOST_CELLS_IN_NOTE = 2  # above a table, such as "Author, name"
 
 
 class Row(NamedTuple):
@@ -34,35 +45,70 @@ class Layout(NamedTuple):
     most_fields: int  # trailing separators make more fields than columns
 
 
+class _Contents(NamedTuple):
+    """What one row holds in the numeric columns."""
+
+    numbers: int
+    words: int
+
+
+def count_numbers(cells: Iterable[str]) -> int:
+    return sum(1 for cell in cells if NUMBER_LIKE.fullmatch(cell))
+
+
+def _cells_in(row: Row, columns: list[int]) -> list[str]:
+    return [row.cells[j] for j in columns if j < len(row.cells)]
+
+
+def _contents(row: Row, numeric: list[int]) -> _Contents:
+    cells = [cell for cell in _cells_in(row, numeric) if cell not in MISSING]
+    numbers = count_numbers(cells)
+    return _Contents(numbers, words=len(cells) - numbers)
+
+
+def _line_breaks(row: Row) -> int:
+    """Quoted cells can span lines."""
+    return sum(cell.count("\n") for cell in row.cells)
+
+
 def _rows(lines: list[str], separator: str) -> tuple[list[Row], int]:
     """The rows that are not empty, and the most fields in any."""
     lines = [line.lstrip("#") if line.startswith("# ") else line for line in lines]
     if separator == " ":
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, line, most = [], 1, 0
+    rows = []
+    line = 1
+    most_fields = 0
     for fields in reader:
-        cells, most = [field.strip(" \t\u00a0") for field in fields], max(most, len(fields))
+        most_fields = max(most_fields, len(fields))
+        cells = [field.strip(" \t\u00a0") for field in fields]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
             rows.append(Row(line, cells))
         line = reader.line_num + 1
-    return rows, most
+    return rows, most_fields
+
+
+def _later_half(rows: list[Row]) -> list[Row]:
+    """These are past any title."""
+    return rows[len(rows) // 2 :]
 
 
 def _numeric_columns(rows: list[Row], pattern: re.Pattern[str] = NUMBER_LIKE) -> list[int]:
-    """Judged on the later rows, which are past any title."""
-    numbers: Counter[int] = Counter()
-    for row in rows[len(rows) // 2 :]:
+    votes: Counter[int] = Counter()
+    for row in _later_half(rows):
         for j, cell in enumerate(row.cells):
             if cell not in MISSING:
-                numbers[j] += 2 if pattern.fullmatch(cell) else -1
-    return sorted(j for j, count in numbers.items() if count > 0)
+                votes[j] += _NUMBER_VOTE if pattern.fullmatch(cell) else _WORD_VOTE
+    return sorted(j for j, total in votes.items() if total > 0)
 
 
 def _usual_width(rows: list[Row]) -> int:
-    return Counter(len(row.cells) for row in reversed(rows[len(rows) // 2 :])).most_common(1)[0][0]
+    """Of widths that are equally common, the one that occurs last."""
+    widths = Counter(len(row.cells) for row in reversed(_later_half(rows)))
+    return max(widths, key=widths.__getitem__)
 
 
 def _find_separator(lines: list[str]) -> str:
@@ -72,25 +118,28 @@ def _find_separator(lines: list[str]) -> str:
         rows, most_fields = _rows(lines, separator)
         if not rows:
             return (-1,)
-        numeric = len(_numeric_columns(rows, _PLAIN if separator == " " else NUMBER_LIKE))
+        pattern = _PLAIN if separator == " " else NUMBER_LIKE
+        numeric = len(_numeric_columns(rows, pattern))
         is_rare = separator not in ", " and most_fields > 1
-        return min(numeric, 2), is_rare, numeric / _usual_width(rows)
+        return min(numeric, _ENOUGH_NUMBERS), is_rare, numeric / _usual_width(rows)
 
-    return max(",\t;| ", key=merit)
+    return max(_SEPARATORS, key=merit)
 
 
 def _find_decimal(rows: list[Row], separator: str) -> str:
     cells = [(row.line, cell) for row in rows for cell in row.cells if NUMBER_LIKE.fullmatch(cell)]
     sure = {".": 0, ",": 0}
-    doubtful: dict[str, tuple[int, str]] = {}
+    doubtful: dict[str, tuple[int, str]] = {}  # for each mark, where it first might be thousands
     for line, cell in cells:
-        if last := re.search(r"([.,])\d+[^.,]*$", cell):
-            if re.fullmatch(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+", cell) and not (
-                "," in cell and "." in cell
-            ):
-                doubtful.setdefault(last[1], (line, cell))
-            else:
-                sure[last[1]] += 1
+        found = _LAST_MARK.search(cell)
+        if found is None:
+            continue
+        mark = found[1]
+        has_both_marks = "," in cell and "." in cell
+        if _GROUPS_OF_THREE.fullmatch(cell) and not has_both_marks:
+            doubtful.setdefault(mark, (line, cell))
+        else:
+            sure[mark] += 1
     if any(sure.values()):
         return max(sure, key=sure.__getitem__)
     for mark, (line, cell) in doubtful.items():
@@ -108,58 +157,84 @@ def _is_numbering(row: Row, below: list[Row], numeric: list[int]) -> bool:
     if len(places) < 2 or not all(row.cells[j].isdecimal() for j in places):
         return False
     values = [int(row.cells[j]) for j in places]
-    under = [other.cells[j] for other in below for j in places if j < len(other.cells)]
-    if values != sorted(set(values)) or not under:
+    under = [cell for other in below for cell in _cells_in(other, places)]
+    is_rising = values == sorted(set(values))
+    if not is_rising or not under:
         return False
-    if values == list(range(len(values))) and (len(values) > 3 or not row.cells[0]):
+    counts_from_zero = values == list(range(len(values)))
+    if counts_from_zero and (len(values) >= _SURELY_NUMBERING or not row.cells[0]):
         return True
     if all(_YEAR.fullmatch(row.cells[j]) for j in places):
-        return 2 * sum(bool(_YEAR.fullmatch(cell)) for cell in under) < len(under)
+        years_under = sum(1 for cell in under if _YEAR.fullmatch(cell))
+        return years_under < len(under) / 2
     return not any(map(str.isdecimal, under))
+
+
+def _names_or_data(row: Row) -> ValueError:
+    return ValueError(
+        f"line {row.line} could be column names or data. "
+        f"Say which with --header {row.line} or --no-header"
+    )
+
+
+def _first_of_numbers(rows: list[Row], numeric: list[int]) -> int:
+    """The index of the first row that is surely made of numbers, or else `len(rows)`."""
+    enough = min(len(numeric), _ENOUGH_NUMBERS)
+    for index, row in enumerate(rows):
+        contents = _contents(row, numeric)
+        if contents.numbers >= enough and not contents.words:
+            return index
+    return len(rows)
 
 
 def _find_header(rows: list[Row], numeric: list[int]) -> tuple[Row | None, int]:
     """The row of names if there is one, and the line on which the data starts."""
+    start = _first_of_numbers(rows, numeric)
+    has_several_columns = _usual_width(rows) > 1
+    worded = []  # rows above `start` with words alone in the numeric columns
+    mixed = []  # with words and numbers
+    wordless = []
+    for row in rows[:start]:
+        numbers, words = _contents(row, numeric)
+        if has_several_columns and len(row.cells) == 1 and (words or not numbers):
+            continue  # a lone word above several columns is a title
+        if not words:
+            wordless.append(row)
+        elif numbers:
+            mixed.append(row)
+        else:
+            worded.append(row)
 
-    def count(row: Row) -> tuple[int, int]:
-        cells = [
-            row.cells[j] for j in numeric if j < len(row.cells) and row.cells[j] not in MISSING
-        ]
-        numbers = sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in cells)
-        return numbers, len(cells) - numbers
+    if worded:
+        header = max(reversed(worded), key=lambda row: _contents(row, numeric).words)
+        _refuse_rival(header, rows, numeric)
+        return header, header.line + 1 + _line_breaks(header)
+    if mixed:
+        raise _names_or_data(mixed[-1])
+    first = wordless[0] if wordless else rows[min(start, len(rows) - 1)]
+    if _is_numbering(first, rows[start + 1 :], numeric):
+        if first.cells[0]:
+            raise _names_or_data(first)
+        return first, first.line + 1  # an index and numbered columns, as pandas writes them
+    first_line = 1 if first is rows[0] else first.line
+    return None, first_line
 
-    def doubt(row: Row) -> ValueError:
-        return ValueError(
-            f"line {row.line} could be column names or data. "
-            f"Say which with --header {row.line} or --no-header"
-        )
 
-    is_data = (numbers >= min(len(numeric), 2) and not words for numbers, words in map(count, rows))
-    start = next((at for at, clean in enumerate(is_data) if clean), len(rows))
-    is_wide = _usual_width(rows) > 1
-    # A lone word above several columns is a title.
-    above = [row for row in rows[:start] if len(row.cells) > is_wide or not count(row)[1]]
-    worded = [row for row in above if count(row)[1] and not count(row)[0]]
-    if not worded:
-        if mixed := [row for row in above if count(row)[1]]:
-            raise doubt(mixed[-1])
-        first = next((row for row in above if len(row.cells) > is_wide or any(count(row))), None)
-        first = first or rows[min(start, len(rows) - 1)]
-        if _is_numbering(first, rows[start + 1 :], numeric):
-            if first.cells[0]:
-                raise doubt(first)
-            return first, first.line + 1  # an index and numbered columns, as pandas writes them
-        return None, 1 if first is rows[0] else first.line
-    header = max(reversed(worded), key=lambda row: count(row)[1])
-    upper = rows[max(rows.index(header) - 1, 0)]
-    # Across a gap, two words are more likely a note such as "Author, name" than column names.
-    is_rival = upper is not header and (upper.line == header.line - 1 or len(header.cells) > 2)
-    if is_rival and (count(upper), len(upper.cells)) == (count(header), len(header.cells)):
+def _refuse_rival(header: Row, rows: list[Row], numeric: list[int]) -> None:
+    """The row above the header must not look just as much like column names."""
+    index = rows.index(header)
+    if index == 0:
+        return
+    upper = rows[index - 1]
+    is_across_a_gap = upper.line != header.line - 1
+    if is_across_a_gap and len(header.cells) <= _MOST_CELLS_IN_NOTE:
+        return  # more likely a note
+    is_as_wide = len(upper.cells) == len(header.cells)
+    if is_as_wide and _contents(upper, numeric) == _contents(header, numeric):
         raise ValueError(
             f"line {header.line} and the row above it both look like column names. "
             "Say which with --header LINE"
         )
-    return header, header.line + 1 + sum(cell.count("\n") for cell in header.cells)
 
 
 def _given_header(rows: list[Row], numeric: list[int], line: int) -> tuple[Row | None, int]:
@@ -168,7 +243,7 @@ def _given_header(rows: list[Row], numeric: list[int], line: int) -> tuple[Row |
     if line and header is None:
         raise ValueError(f"--header {line} names a line that is empty or not near the top")
     for row in rows:
-        cells = [row.cells[j] for j in numeric if j < len(row.cells)]
+        cells = _cells_in(row, numeric)
         has_data = any(map(NUMBER_LIKE.fullmatch, cells)) or (cells and MISSING.issuperset(cells))
         if row.line > line and has_data:
             return header, row.line
@@ -183,66 +258,81 @@ def find_layout(
     rows, most_fields = _rows(lines, separator)
     if not rows:
         raise ValueError("it is empty")
-    if not (numeric := _numeric_columns(rows)):
+    numeric = _numeric_columns(rows)
+    if not numeric:
         if "\0" in lines[0]:
             raise ValueError(
                 "it is not UTF-8 text. Name its encoding with --encoding, such as utf-16-le"
             )
         raise ValueError("it has no rows of numbers. If it does, name the separator with --sep")
-    header, first_line = (
-        _find_header(rows, numeric)
-        if header_line is None
-        else _given_header(rows, numeric, header_line)
-    )
+    if header_line is None:
+        header, first_line = _find_header(rows, numeric)
+    else:
+        header, first_line = _given_header(rows, numeric, header_line)
     data = [row for row in rows if row.line >= first_line]
     if not data:
         raise ValueError("it has no rows below the column names")
-    names, width = None, _usual_width(data)
-    if header is None and separator != " ":
-        width = max(width, len(data[0].cells))
-    elif header is not None:
-        names = header.cells
-        labels = [row.cells[0] for row in data]
-        if len(names) == width - 1 and names[0] and (0 not in numeric or _counts_up(labels)):
-            names = ["", *names]  # R and pandas write no name above the row index
-        if len(names) < width or (separator == " " and len(names) > width):
-            raise ValueError(
-                f"line {header.line} has {len(names)} names for {width} columns. "
-                "Quote names that hold spaces, or use --sep, --header LINE or --no-header"
-            )
+    names = None
+    width = _usual_width(data)
+    if header is not None:
+        names = _names(header, data, numeric, separator)
         width = len(names)
-        filled = {j for row in data for j, cell in enumerate(row.cells) if cell}
-        unnamed, unused = (
-            (j for j in filled if j > min(filled) and j < width and not names[j]),
-            set(range(width)) - filled,
-        )
-        if separator == "\t" and any(unnamed) and any(names[j] for j in unused):
-            raise ValueError(
-                "its names and columns do not line up. If tabs only align them, use --sep space"
-            )
-    decimal = decimal or _find_decimal(data, separator)
-    breaks = sum(cell.count("\n") for row in rows if row.line < first_line for cell in row.cells)
+    elif separator != " ":
+        width = max(width, len(data[0].cells))
+    skipped_lines = first_line - 1
+    breaks = sum(_line_breaks(row) for row in rows if row.line < first_line)
     return Layout(
-        separator,
-        decimal,
-        names,
-        first_line - 1,
-        first_line - 1 - breaks,
-        any(f"{separator} " in line or line[:1] == " " for line in lines),
-        width,
-        max(most_fields, width),
+        separator=separator,
+        decimal=decimal or _find_decimal(data, separator),
+        names=names,
+        skipped_lines=skipped_lines,
+        skipped_records=skipped_lines - breaks,
+        is_padded=any(f"{separator} " in line or line.startswith(" ") for line in lines),
+        width=width,
+        most_fields=max(most_fields, width),
     )
 
 
+def _names(header: Row, data: list[Row], numeric: list[int], separator: str) -> list[str]:
+    """A name for each column, which may be empty. The header must fit the data."""
+    names = header.cells
+    width = _usual_width(data)
+    may_have_index = 0 not in numeric or _counts_up([row.cells[0] for row in data])
+    if len(names) == width - 1 and names[0] and may_have_index:
+        names = ["", *names]  # R and pandas write no name above the row index
+    if len(names) < width or (separator == " " and len(names) > width):
+        raise ValueError(
+            f"line {header.line} has {len(names)} names for {width} columns. "
+            "Quote names that hold spaces, or use --sep, --header LINE or --no-header"
+        )
+    if separator == "\t" and _are_misaligned(names, data):
+        raise ValueError(
+            "its names and columns do not line up. If tabs only align them, use --sep space"
+        )
+    return names
+
+
 def _counts_up(labels: list[str]) -> bool:
-    return labels in ([str(first + k) for k in range(len(labels))] for first in (0, 1))
+    """From 0, as pandas labels rows, or from 1, as R does."""
+    numbers = [str(k) for k in range(len(labels) + 1)]
+    return labels in (numbers[:-1], numbers[1:])
+
+
+def _are_misaligned(names: list[str], data: list[Row]) -> bool:
+    """Whether some column has values but no name, and another a name but no values."""
+    filled = {j for row in data for j, cell in enumerate(row.cells) if cell}
+    first = min(filled)  # it may be a row index, which needs no name
+    has_unnamed = any(j in filled and j > first and not name for j, name in enumerate(names))
+    has_unused = any(j not in filled and name for j, name in enumerate(names))
+    return has_unnamed and has_unused
 
 
 def check_thousands(lines: list[str], layout: Layout, mark: str) -> None:
     """pandas drops the mark wherever it stands, which would turn `1,5` into 15."""
     misplaced = re.compile(rf"[-+]?\d+{re.escape(mark)}(?:\d{{1,2}}|\d{{4,}})")
-    for row in _rows(lines, layout.separator)[0]:
-        for cell in filter(
-            misplaced.fullmatch, row.cells if row.line > layout.skipped_lines else ()
-        ):
-            raise ValueError(f"line {row.line}: in {cell!r}, {mark!r} does not mark thousands")
+    rows, _ = _rows(lines, layout.separator)
+    data = [row for row in rows if row.line > layout.skipped_lines]
+    for row in data:
+        for cell in row.cells:
+            if misplaced.fullmatch(cell):
+                raise ValueError(f"line {row.line}: in {cell!r}, {mark!r} does not mark thousands")

@@ -12,7 +12,9 @@ def check_output(path: str | Path, inputs: Iterable[str | None]) -> None:
         raise ValueError(f"cannot write {path}: it is a folder")
     if not os.access(target.resolve().parent, os.W_OK):
         raise ValueError(f"cannot write {path}: its folder is missing or read-only")
-    for source in filter(None, inputs) if target.exists() else ():
+    if not target.exists():
+        return
+    for source in filter(None, inputs):
         status = os.fstat(sys.stdin.fileno()) if source == "-" else os.stat(source)
         if os.path.samestat(status, target.stat()):
             raise ValueError(f"cannot write {path}: it is an input of this command")

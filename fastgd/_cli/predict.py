@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,58 +18,79 @@ from fastgd._files import replacing
 
 def _model_columns(table: Table, model: fastgd.Result, given: list[str] | None) -> list[int]:
     """By name; by position only where one side has no names and nothing else could be meant."""
-    names, d = model.feature_names, len(model.coef)
+    names = model.feature_names
+    d = len(model.coef)
     if given:
         if len(given) != d:
             raise ValueError(f"--features names {len(given)} columns, but the model has {d}")
         return [table.find(column) for column in given]
-    were_named = names is not None and not all(
-        name.removeprefix("column").isdecimal() for name in names
+    has_every_name = names is not None and all(map(table.named, names))
+    if names is not None and table.has_header and (has_every_name or _are_real(names)):
+        return _by_name(table, names)
+
+    numeric = [j for j in range(len(table.names)) if table.kind(j) == "numeric"]
+    if len(numeric) == d and _may_be_in_file_order(names):
+        return numeric
+    if names is not None and has_every_name:
+        return _by_name(table, names)
+    raise ValueError(
+        f"{table.source} cannot be matched to the model by name, and has {len(numeric)} "
+        f"numeric columns for its {d}. List them in the model's order with --features"
     )
-    if names is None or not (table.has_header and (were_named or all(map(table.named, names)))):
-        filled = [j for j in range(len(table.names)) if table.kind(j) == "numeric"]
-        in_file_order = (
-            were_named
-            or names is None
-            or list(names) == sorted(names, key=lambda name: (len(name), name))
-        )
-        if len(filled) == d and in_file_order:
-            return filled
-        if names is None or not all(map(table.named, names)):
-            raise ValueError(
-                f"{table.source} cannot be matched to the model by name, and has {len(filled)} "
-                f"numeric columns for its {d}. List them in the model's order with --features"
-            )
+
+
+def _by_name(table: Table, names: Sequence[str]) -> list[int]:
     return [table.find(name, by_position=False) for name in names]
 
 
+def _are_real(names: Sequence[str]) -> bool:
+    """Not if they only number the columns, as `column1`, `column2`, ... do."""
+    return not all(name.removeprefix("column").isdecimal() for name in names)
+
+
+def _may_be_in_file_order(names: Sequence[str] | None) -> bool:
+    """Only names that number the columns can show that they were fitted in another order."""
+    if names is None or _are_real(names):
+        return True
+    return list(names) == sorted(names, key=lambda name: (len(name), name))  # 9 before 10
+
+
+def _as_csv(fitted: np.ndarray) -> str:
+    text = "\n".join(["prediction", *map(repr, fitted.tolist()), ""])
+    return text.replace("nan", '""')  # an empty cell is quoted, since readers pass over blank lines
+
+
 def _write(fitted: np.ndarray, path: str | None) -> None:
-    suffix = Path(path or "").suffix.lower()
-    if path and suffix in (".parquet", ".pq", ".xlsx"):
-        require(*(("openpyxl", "excel") if suffix == ".xlsx" else ("pyarrow", "parquet")))
-        frame = pd.DataFrame({"prediction": fitted})
+    if path is None or path == "-":
+        sys.stdout.write(_as_csv(fitted))
+        return
+    suffix = Path(path).suffix.lower()
+    if suffix == ".xlsx":
+        require("openpyxl", "excel")
         with replacing(path) as temporary, temporary.open("wb") as file:
-            (frame.to_excel if suffix == ".xlsx" else frame.to_parquet)(file, index=False)
-        return
-    # An empty cell is quoted, since readers pass over blank lines.
-    text = "\n".join(["prediction", *map(repr, fitted.tolist()), ""]).replace("nan", '""')
-    if path in (None, "-"):
-        sys.stdout.write(text)
-        return
-    with replacing(path or "") as temporary:
-        temporary.write_text(text)
+            pd.DataFrame({"prediction": fitted}).to_excel(file, index=False)
+    elif suffix in (".parquet", ".pq"):
+        require("pyarrow", "parquet")
+        with replacing(path) as temporary, temporary.open("wb") as file:
+            pd.DataFrame({"prediction": fitted}).to_parquet(file, index=False)
+    else:
+        with replacing(path) as temporary:
+            temporary.write_text(_as_csv(fitted))
 
 
 def run(flags: argparse.Namespace) -> None:
     if flags.output not in (None, "-"):
         check_output(flags.output, (flags.file, flags.model))
-    model, table = fastgd.load(flags.model), read_table(flags.file, flags)
-    X = np.array([table.numbers(j) for j in _model_columns(table, model, flags.features)]).T
+    model = fastgd.load(flags.model)
+    table = read_table(flags.file, flags)
+    columns = _model_columns(table, model, flags.features)
+    X = np.array([table.numbers(j) for j in columns]).T
     missing = np.isnan(X).any(axis=1)
     X[missing] = 0
     fitted = model.predict(X)
     fitted[missing] = np.nan
-    if count := int(missing.sum()):
+    count = int(missing.sum())
+    if count:
         print(
             f"fastgd: {count:,} of {len(X):,} rows lack a feature and are left empty",
             file=sys.stderr,

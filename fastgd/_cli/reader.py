@@ -14,12 +14,20 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
-from fastgd._cli.layout import MISSING, NUMBER_LIKE, Layout, check_thousands, find_layout
+from fastgd._cli.layout import MISSING, Layout, check_thousands, count_numbers, find_layout
 from fastgd._cli.table import Table, nearest_floats
 from fastgd._extras import require
 
-_HEAD_LINES, _HEAD_CHARACTERS = 400, 2**17
+# The head of a file shows its layout. A longer one gets past longer titles, but is parsed in
+# Python, once for each separator that is tried.
+_MOST_HEAD_LINES = 400
+_MOST_HEAD_CHARACTERS = 2**17  # so that a wide table gives fewer lines
+_LEAST_HEAD_LINES = 30  # however wide, so that the later half of them is past a title
+_LINES_AT_ONCE = 10  # between counts of the characters
+# 4 MiB. A smaller file is cheap to hold as text; pandas reads a larger one faster from its path.
 _LARGE_BYTES = 2**22
+_BYTE_ORDER_MARK = "\ufeff"
+_CELL_BETWEEN_BLANKS = re.compile(r'"[^"]*"|\S+')
 # Before 3.1, pandas' default parser keeps 17 digits, leading zeros among them, and rounds badly.
 _PANDAS_VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
 _EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS_VERSION < (3, 1) else {}
@@ -27,26 +35,23 @@ _EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS_VERSION < (3, 1) el
 
 def read_table(path: str, flags: argparse.Namespace) -> Table:
     """`-` is standard input. Every error names the file."""
-    source, suffix = "standard input" if path == "-" else path, Path(path).suffix.lower()
+    is_stdin = path == "-"
+    source = "standard input" if is_stdin else path
+    suffix = Path(path).suffix.lower()
     is_workbook = suffix in (".xlsx", ".xlsm")
     try:
         if flags.sheet is not None and not is_workbook:
             raise ValueError("--sheet is for xlsx workbooks")
         if suffix in (".parquet", ".pq"):
-            require("pyarrow", "parquet")
-            frame = pd.read_parquet(Path(path).resolve(strict=True))  # a path, never a URL
-            names = list(map(str, frame.columns))
-            frame = frame.set_axis(range(len(names)), axis=1).set_axis(range(1, len(frame) + 1))
-            return Table(source, frame, names, row_word="row")
+            return _read_parquet(path)
         if is_workbook:
             return _read_text(source, _sheet_as_text(path, flags.sheet), flags, ",")
-        descriptor = sys.stdin.fileno() if path == "-" else path
-        with open(descriptor, encoding=flags.encoding, closefd=path != "-") as file:
-            if path != "-" and Path(path).stat().st_size > _LARGE_BYTES:
+        descriptor = sys.stdin.fileno() if is_stdin else path
+        with open(descriptor, encoding=flags.encoding, closefd=not is_stdin) as file:
+            if not is_stdin and Path(path).stat().st_size > _LARGE_BYTES:
                 return _read_text(source, file, flags, flags.sep)
-            return _read_text(
-                source, io.StringIO(file.read().removeprefix("\ufeff")), flags, flags.sep
-            )
+            text = io.StringIO(file.read().removeprefix(_BYTE_ORDER_MARK))
+            return _read_text(source, text, flags, flags.sep)
     except UnicodeError as error:
         raise ValueError(
             f"{source} is not {flags.encoding.upper()} text. "
@@ -54,6 +59,15 @@ def read_table(path: str, flags: argparse.Namespace) -> Table:
         ) from error
     except (ValueError, KeyError, SyntaxError, csv.Error, zipfile.BadZipFile) as error:
         raise ValueError(f"{source}: {error}") from error
+
+
+def _read_parquet(path: str) -> Table:
+    require("pyarrow", "parquet")
+    frame = pd.read_parquet(Path(path).resolve(strict=True))  # a path, never a URL
+    names = list(map(str, frame.columns))
+    frame = frame.set_axis(range(len(names)), axis="columns")
+    frame = frame.set_axis(range(1, len(frame) + 1), axis="index")
+    return Table(path, frame, names, row_word="row")
 
 
 def _sheet_as_text(path: str, sheet: str | None) -> TextIO:
@@ -65,19 +79,31 @@ def _sheet_as_text(path: str, sheet: str | None) -> TextIO:
     return io.StringIO(cells.to_csv(header=False, index=False), newline=None)
 
 
+def _read_head(file: TextIO) -> list[str]:
+    """The first lines. Those past the end of the file are empty."""
+    head = [file.readline().removeprefix(_BYTE_ORDER_MARK)]
+    while len(head) < _MOST_HEAD_LINES:
+        if len(head) >= _LEAST_HEAD_LINES and sum(map(len, head)) >= _MOST_HEAD_CHARACTERS:
+            break
+        for _ in range(_LINES_AT_ONCE):
+            head.append(file.readline())
+    return head
+
+
 def _read_text(
     source: str, file: TextIO, flags: argparse.Namespace, separator: str | None
 ) -> Table:
-    head = [file.readline().removeprefix("\ufeff")]
-    while len(head) < _HEAD_LINES and (len(head) < 30 or sum(map(len, head)) < _HEAD_CHARACTERS):
-        head += [file.readline() for _ in range(10)]
-    decimal = flags.decimal or (flags.thousands and ("," if flags.thousands == "." else "."))
+    head = _read_head(file)
+    decimal = flags.decimal
+    if flags.thousands and not decimal:
+        decimal = "," if flags.thousands == "." else "."
     layout = find_layout(head, separator, decimal, flags.header)
     if flags.thousands:
         check_thousands(head, layout, flags.thousands)
     frame = _parse(file, layout, flags)
     for j in range(layout.width, frame.shape[1]):
-        for line, cell in frame.pop(j).dropna().items():
+        surplus = frame.pop(j)  # trailing separators make fields, which must be blank
+        for line, cell in surplus.dropna().items():
             if str(cell).strip():
                 raise _wrong_width(line, "more", layout)
     frame = _without_blank_lines(frame, file, layout)
@@ -115,7 +141,8 @@ def _read_cells(file: TextIO, layout: Layout, flags: argparse.Namespace) -> pd.D
         return _read_csv(file, layout, flags)
     # With a thousands mark even recent pandas rounds badly, so fractions are read again as text.
     frame = _read_csv(file, layout, flags, low_memory=False)  # one type for a whole column
-    if fractions := list(frame.select_dtypes("float")):
+    fractions = list(frame.select_dtypes("float"))
+    if fractions:
         text = _read_csv(file, layout, flags, dtype=dict.fromkeys(fractions, object))
         for j in fractions:
             finite = np.isfinite(frame[j])
@@ -134,15 +161,15 @@ def _parse(file: TextIO, layout: Layout, flags: argparse.Namespace) -> pd.DataFr
         if found := re.search(r"in line (\d+), saw", str(error)):
             raise _wrong_width(int(found[1]) + shift, "more", layout) from error
         if found := re.search(r"string starting at row (\d+)", str(error)):
-            raise ValueError(
-                f"line {int(found[1]) + shift + 1}: a quote is never closed"
-            ) from error
+            line = int(found[1]) + shift + 1  # here pandas counts from 0
+            raise ValueError(f"line {line}: a quote is never closed") from error
         raise
     frame.index = pd.RangeIndex(first_line, first_line + len(frame))
     for _, cells in frame.select_dtypes(exclude="number").items():
         if any("\n" in str(cell) for cell in cells.unique()):  # quoted cells can span lines
             breaks = cells.fillna("").astype(str).str.count("\n").to_numpy(int)
-            frame.index = frame.index + (np.cumsum(breaks) - breaks)
+            breaks_above = np.cumsum(breaks) - breaks
+            frame.index = frame.index + breaks_above
             for line, cell in zip(frame.index[breaks > 0], cells[breaks > 0], strict=True):
                 if _holds_a_row(cell, layout):
                     raise ValueError(f"line {line}: a quote is not closed, and swallows other rows")
@@ -150,14 +177,13 @@ def _parse(file: TextIO, layout: Layout, flags: argparse.Namespace) -> pd.DataFr
 
 
 def _holds_a_row(cell: str, layout: Layout) -> bool:
-    lines = (
-        line.split(None if layout.separator == " " else layout.separator)
-        for line in cell.splitlines()[1:-1]
-    )
-    return any(
-        len(cells) == layout.width and sum(bool(NUMBER_LIKE.fullmatch(each)) for each in cells) > 1
-        for cells in lines
-    )
+    """Whether an inner line of a quoted cell has the table's width, and several numbers."""
+    separator = None if layout.separator == " " else layout.separator
+    for line in cell.splitlines()[1:-1]:
+        fields = line.split(separator)
+        if len(fields) == layout.width and count_numbers(fields) > 1:
+            return True
+    return False
 
 
 def _without_blank_lines(frame: pd.DataFrame, file: TextIO, layout: Layout) -> pd.DataFrame:
@@ -171,23 +197,29 @@ def _without_blank_lines(frame: pd.DataFrame, file: TextIO, layout: Layout) -> p
     wanted = set(doubtful.index)
     blank: list[int] = []
     bare: list[int] = []
-    unmarked: set[int] = set()
+    unmarked: set[int] = set()  # lines without even a separator or a quote
     file.seek(0)
     for line, text in enumerate(itertools.islice(file, max(wanted, default=0)), 1):
         if line not in wanted:
             continue
         if not text.strip().strip(f' \t"{layout.separator}'):
             is_row = layout.width == 1 or (layout.separator != " " and layout.separator in text)
-            (bare if is_row else blank).append(line)
+            if is_row:
+                bare.append(line)
+            else:
+                blank.append(line)
             if not text.strip():
                 unmarked.add(line)
-        elif layout.separator == " " and len(re.findall(r'"[^"]*"|\S+', text)) < layout.width:
+        elif layout.separator == " " and len(_CELL_BETWEEN_BLANKS.findall(text)) < layout.width:
             raise _wrong_width(line, "fewer", layout)  # there is no telling which cell is absent
     while bare and bare[-1] == frame.index[-1] and bare[-1] in unmarked:
         frame = frame.iloc[:-1]  # a lone column's gaps are rows, but not those that end the file
         bare.pop()
-    frame = frame.drop(index=blank) if blank else frame
-    return frame.assign(bare=frame.index.isin(bare)) if bare else frame
+    if blank:
+        frame = frame.drop(index=blank)
+    if bare:
+        frame = frame.assign(bare=frame.index.isin(bare))
+    return frame
 
 
 def _wrong_width(line: int, how: str, layout: Layout) -> ValueError:
