@@ -19,11 +19,18 @@ def job_prospects() -> tuple["pd.DataFrame", "pd.Series[float]"]:
     import pandas as pd
 
     random = np.random.RandomState(1234)
-    draws = random.standard_normal((500, 2))
-    # Written out, because a factorisation of the covariance could choose other signs.
-    common, apart = 70 - np.sqrt(72.9) * draws[:, 0], np.sqrt(8.1) * draws[:, 1]
+    students = 500
+    mean = 70
+    # The covariance's eigenvalues, halved: 9² (1 ± 0.8) / 2. They are written out, because a
+    # factorisation could choose other signs.
+    common_variance, apart_variance = 72.9, 8.1
+
+    draws = random.standard_normal((students, 2))
+    common = mean - np.sqrt(common_variance) * draws[:, 0]
+    apart = np.sqrt(apart_variance) * draws[:, 1]
     X = pd.DataFrame({"AI": common - apart, "MachineLearning": common + apart})
-    y = (X["AI"] + X["MachineLearning"]) / 2.5 + random.normal(25, 4, 500)
+    noise = random.normal(loc=25, scale=4, size=students)
+    y = (X["AI"] + X["MachineLearning"]) / 2.5 + noise
     return X, y.rename("JobPotential")
 
 
@@ -40,10 +47,17 @@ def temperatures() -> tuple["pd.DataFrame", "pd.Series[float]"]:
     variance_min, variance_max = 1.7269230049614706, 6.336746329909913
     covariance = 1.5167907238670766
 
-    first, second = np.random.RandomState(1942).standard_normal((2, 499))
+    days = 499
+
+    # Two sets of draws, made exactly centred and uncorrelated.
+    first, second = np.random.RandomState(1942).standard_normal((2, days))
     first = (first - first.mean()) / first.std()
     second = second - second.mean() - first * np.mean(first * second)
-    slope = covariance / variance_min
+
+    coef = covariance / variance_min
+    residual_deviation = np.sqrt(variance_max - coef * covariance)
     low = np.sqrt(variance_min) * first
-    high = slope * low + np.sqrt(variance_max - slope * covariance) * second / second.std()
-    return pd.DataFrame({"MinTemp": mean_min + low}), pd.Series(mean_max + high, name="MaxTemp")
+    high = coef * low + residual_deviation * second / second.std()
+    X = pd.DataFrame({"MinTemp": mean_min + low})
+    y = pd.Series(mean_max + high, name="MaxTemp")
+    return X, y

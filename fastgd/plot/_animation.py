@@ -14,18 +14,23 @@ from fastgd.plot._canvas import PLAIN, Axes, drawn_rows, hidden_axes, is_sparse,
 from fastgd.plot._curves import cost
 from fastgd.plot._model import Scene
 
-_TERMS = 3
-_FRAME_MS, _LAST_FRAME_MS = 120, 2000
+_TERMS = 3  # of the equation; more would run out of the title's width
+_FRAME_MS = 120  # so the default 40 frames play in about five seconds
+_LAST_FRAME_MS = 2000  # time to read the final equation before the loop starts again
+# Lower than for still pictures, since every frame adds to the time and to the file.
+_DPI = 80
+_COLOURS = 64  # of a GIF's 256: fewer compress better, more give smoother edges
 
 
 def _title(result: Result, row: int) -> str:
-    history, (features, target) = result.history, names(result)
-    terms = [
-        f" {'-' if value < 0 else '+'} {abs(value):.4g} {name}"
-        for value, name in zip(history.coef[row, :_TERMS], features, strict=False)
-    ]
-    more = " + ..." * (len(features) > _TERMS)
-    equation = f"{target} = {history.intercept[row]:.4g}{''.join(terms)}{more}"
+    history = result.history
+    features, target = names(result)
+    equation = f"{target} = {history.intercept[row]:.4g}"
+    for value, name in zip(history.coef[row, :_TERMS], features, strict=False):
+        sign = "-" if value < 0 else "+"
+        equation += f" {sign} {abs(value):.4g} {name}"
+    if len(features) > _TERMS:
+        equation += " + ..."
     return f"step {history.iteration[row]:,}, cost {history.cost[row]:.6g}\n{equation}"
 
 
@@ -37,8 +42,8 @@ def _frame_rows(result: Result, frames: int) -> np.ndarray:
     if len(steps) <= frames:
         return np.arange(len(steps))
     wanted = np.geomspace(1, steps[-1] + 1.0, frames) - 1
-    rows = np.unique(steps.searchsorted(wanted.round()).clip(max=len(steps) - 1))
-    return _alternating(steps, rows)
+    rows = steps.searchsorted(wanted.round()).clip(max=len(steps) - 1)
+    return _alternating(steps, np.unique(rows))
 
 
 def _alternating(steps: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -56,21 +61,23 @@ def _alternating(steps: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def _write(
     result: Result, ax: Axes, draw: Callable[[int], Any], path: FilePath, frames: int
 ) -> Path:
-    figure, images = ax.figure, []
-    figure.set_dpi(80)
+    figure = ax.figure
+    figure.set_dpi(_DPI)
     canvas = FigureCanvasAgg(figure)
     title = figure.suptitle(_title(result, -1), fontsize="medium", **PLAIN)
     canvas.draw()
     figure.set_layout_engine("none")  # or the axes would jump as the title changes
     ax.autoscale(False)
+    images = []
     for row in _frame_rows(result, frames):
         artist = draw(row)
         title.set_text(_title(result, row))
         canvas.draw()
-        images.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
+        pixels = np.asarray(canvas.buffer_rgba())
+        images.append(Image.fromarray(pixels).convert("RGB"))
         artist.remove()
     # With one palette, what stays still is stored once.
-    palette = images[-1].quantize(64, Image.Quantize.FASTOCTREE)
+    palette = images[-1].quantize(_COLOURS, Image.Quantize.FASTOCTREE)
     first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
     durations = [_FRAME_MS] * len(rest) + [_LAST_FRAME_MS]
     with replacing(path) as temporary:
@@ -87,7 +94,8 @@ def _write(
 
 def animate_cost(result: Result, path: FilePath, *, frames: int = 40) -> Path:
     """Write a GIF of the cost falling, titled with the step and the equation."""
-    ax, history = cost(result, ax=hidden_axes()), result.history
+    history = result.history
+    ax = cost(result, ax=hidden_axes())
     ax.lines[0].set_alpha(0.15)
     as_points = is_sparse(history.iteration)
 
@@ -108,7 +116,9 @@ def animate_fit(result: Result, X: Any, y: Any, path: FilePath, *, frames: int =
     """Write a GIF of the line or plane moving; with more features, of the predictions."""
     scene = Scene(result, X, y, hidden_axes(solid=len(result.coef) == 2))
     # The axes must hold the first and the last frame, unless the last has blown up.
-    ends = [scene.draw(row) for row in ((0, -1) if result.cost <= result.initial_cost else (0,))]
+    ends = [scene.draw(0)]
+    if result.cost <= result.initial_cost:
+        ends.append(scene.draw(-1))
     scene.ax.autoscale_view()
     scene.ax.autoscale(False)
     for artist in ends:

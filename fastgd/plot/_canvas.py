@@ -14,11 +14,14 @@ from fastgd._result import Result
 
 Axes = Any  # flat or three-dimensional
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # a $ in a column's name is a $
-_SIZE = 6.4, 4.4
-_MOST_POINTS = 4000
-_LINEAR_UP_TO = 200  # steps; a longer run gets a logarithmic axis
-# Shares of the step axis: a gap that the eye would take for a shape, and the most such gaps.
-_WIDE_GAP, _MOST_IN_GAPS = 1 / 16, 0.4
+_SIZE = 6.4, 4.4  # inches
+_DPI = 100  # matplotlib's default, whatever the user's settings
+_MOST_POINTS = 4000  # on a curve: several to a pixel, so more would only slow the drawing
+# Steps. A longer run gets a logarithmic axis, or its first steps, which do most, would merge.
+_LINEAR_UP_TO = 200
+# Shares of the step axis. Lower values turn more histories from lines into points.
+_WIDE_GAP = 1 / 16  # a line across such a gap would be taken for a shape
+_MOST_IN_GAPS = 0.4  # with more in wide gaps, nearly half of the line would be made up
 
 
 def axes(ax: Axes | None, solid: bool = False) -> Axes:
@@ -30,24 +33,23 @@ def axes(ax: Axes | None, solid: bool = False) -> Axes:
         figure = pyplot.figure(figsize=_SIZE, layout="constrained")
         return figure.add_subplot(projection="3d" if solid else None)
     if solid != (ax.name == "3d"):
-        raise ValueError(
-            f"this picture needs axes {'with' if solid else 'without'} projection='3d'"
-        )
+        needed = "with" if solid else "without"
+        raise ValueError(f"this picture needs axes {needed} projection='3d'")
     return ax
 
 
 def hidden_axes(solid: bool = False) -> Axes:
     """Axes that pyplot knows nothing of."""
-    return Figure(figsize=_SIZE, layout="constrained").add_subplot(
-        projection="3d" if solid else None
-    )
+    figure = Figure(figsize=_SIZE, layout="constrained")
+    return figure.add_subplot(projection="3d" if solid else None)
 
 
 @contextlib.contextmanager
 def picture_file(path: FilePath, solid: bool = False) -> Iterator[Axes]:
-    yield (ax := hidden_axes(solid))
+    ax = hidden_axes(solid)
+    yield ax
     with replacing(path) as temporary:
-        ax.figure.savefig(temporary, dpi=100)
+        ax.figure.savefig(temporary, dpi=_DPI)
 
 
 def legend(ax: Axes, handles: Sequence[Any], **options: Any) -> None:
@@ -59,7 +61,8 @@ def legend(ax: Axes, handles: Sequence[Any], **options: Any) -> None:
 
 def names(result: Result) -> tuple[tuple[str, ...], str]:
     """Of the features and of the target."""
-    return result.feature_names or default_names(len(result.coef)), result.target_name or "y"
+    features = result.feature_names or default_names(len(result.coef))
+    return features, result.target_name or "y"
 
 
 def drawn_rows(count: int) -> np.ndarray:
@@ -69,7 +72,8 @@ def drawn_rows(count: int) -> np.ndarray:
     """
     if count <= _MOST_POINTS:
         return np.arange(count)
-    spaced = [space(1, count - 1, _MOST_POINTS // 4) for space in (np.geomspace, np.linspace)]
+    pairs_per_axis = _MOST_POINTS // 4  # two kinds of axis, and two rows to a pair
+    spaced = [np.geomspace(1, count - 1, pairs_per_axis), np.linspace(1, count - 1, pairs_per_axis)]
     places = np.concatenate(spaced).round().astype(np.int64)
     return np.union1d(places - 1, places)
 
@@ -79,7 +83,8 @@ def is_sparse(steps: np.ndarray) -> bool:
     if len(steps) < 2:
         return True
     places = np.log1p(steps) if steps[-1] > _LINEAR_UP_TO else steps
-    gaps = np.diff(places)[np.diff(steps) > 1] / places[-1]
+    skips_steps = np.diff(steps) > 1
+    gaps = np.diff(places)[skips_steps] / places[-1]
     return bool(gaps[gaps > _WIDE_GAP].sum() > _MOST_IN_GAPS)
 
 

@@ -20,13 +20,20 @@ from fastgd.plot._canvas import (
     step_axis,
 )
 
-_MOST_LABELS = 12
-_MOST_WEIGHTS = 100
+_MOST_LABELS = 12  # a longer legend would cover the curves
+_MOST_WEIGHTS = 100  # more curves cannot be told apart, and are slow to draw
+_MARKERS_BELOW = 30  # points on a curve; markers on more would run together
+# Ratios at which a linear axis would press the smaller values into a few percent of its height.
+_LOG_COSTS_ABOVE = 20  # of the largest cost to the smallest
+_LOG_WEIGHTS_ABOVE = 30  # of the largest weight to the median
+_GAP_NOISE = 1e-14  # of the best cost: a gap of some tens of epsilons is only rounding
+# Times the initial cost. Two decades show that a run diverged, and leave room for the other runs.
+_DIVERGED_CEILING = 100
 
 
 def _cost_axis(ax: Axes, costs: np.ndarray) -> None:
     positive = costs[(costs > 0) & np.isfinite(costs)]
-    if len(positive) and positive.max() > 20 * positive.min():
+    if len(positive) and positive.max() > _LOG_COSTS_ABOVE * positive.min():
         ax.set_yscale("log", nonpositive="mask")
     ax.set_ylabel("cost")
 
@@ -43,7 +50,8 @@ def _draw_step_sizes(history: History, ax: Axes) -> list[Any]:
     after = after[drawn_rows(len(after))]
     by_coef = np.abs(history.coef[after] - history.coef[after - 1]).max(axis=1)
     by_intercept = np.abs(history.intercept[after] - history.intercept[after - 1])
-    steps, sizes = history.iteration[after], np.maximum(by_coef, by_intercept)
+    sizes = np.maximum(by_coef, by_intercept)
+    steps = history.iteration[after]
     style = curve_style(steps, linestyle="--", color="C3")
     lines = ax.plot(steps, sizes, label="size of a step", **style)
     if sizes.max() > 0:
@@ -64,16 +72,20 @@ def cost(
     was recorded too. `best_cost`, such as `fastgd.fit(X, y).cost`, adds the gap to it. A history
     with wide gaps is drawn as points.
     """
-    ax, history = axes(ax), result.history
+    ax = axes(ax)
+    history = result.history
     rows = drawn_rows(len(history))
-    steps, curves = history.iteration[rows], {"training": history.cost[rows]}
+    steps = history.iteration[rows]
+    curves = {"training": history.cost[rows]}
     if history.validation_cost is not None:
         curves["validation"] = history.validation_cost[rows]
     if best_cost is not None:
         gap = curves["training"] - best_cost
-        curves["gap to the best cost"] = np.where(gap > 1e-14 * best_cost, gap, np.nan)
-    style = curve_style(steps, marker="." if len(rows) < 30 else None)
-    lines = [ax.plot(steps, values, label=label, **style)[0] for label, values in curves.items()]
+        curves["gap to the best cost"] = np.where(gap > _GAP_NOISE * best_cost, gap, np.nan)
+    style = curve_style(steps, marker="." if len(rows) < _MARKERS_BELOW else None)
+    lines = []
+    for label, values in curves.items():
+        lines += ax.plot(steps, values, label=label, **style)
     step_axis(ax, result.n_iter)
     _cost_axis(ax, np.concatenate(list(curves.values())))
     top = ax
@@ -87,19 +99,25 @@ def cost(
 
 def weights(result: Result, *, ax: Axes | None = None) -> Axes:
     """Each weight by step. Of very many, the hundred that end largest."""
-    ax, history = axes(ax), result.history
-    rows, (features, _) = drawn_rows(len(history)), names(result)
-    steps, lines = history.iteration[rows], []
+    ax = axes(ax)
+    history = result.history
+    features, _ = names(result)
+    rows = drawn_rows(len(history))
+    steps = history.iteration[rows]
+    lines = []
     if result._settings.fit_intercept:
         style = curve_style(steps, linestyle="--", color="k")
         lines += ax.plot(steps, history.intercept[rows], label="intercept", **style)
-    for j in np.sort(np.argsort(-np.abs(result.coef))[:_MOST_WEIGHTS]):
+    largest = np.argsort(-np.abs(result.coef))[:_MOST_WEIGHTS]
+    for j in np.sort(largest):
         lines += ax.plot(steps, history.coef[rows, j], label=features[j], **curve_style(steps))
     step_axis(ax, result.n_iter)
     sizes = np.abs(np.append(result.coef, result.intercept))
-    if sizes.max() > 30 * (typical := np.median(sizes)) > 0:
+    typical = np.median(sizes)
+    if typical > 0 and sizes.max() > _LOG_WEIGHTS_ABOVE * typical:
         # One large weight would flatten the rest.
-        ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(typical)), linscale=2)
+        next_power_of_ten = 10 ** np.ceil(np.log10(typical))
+        ax.set_yscale("symlog", linthresh=next_power_of_ten, linscale=2)
         ax.autoscale_view()
     ax.set_ylabel("weight")
     if len(lines) <= _MOST_LABELS:
@@ -107,18 +125,30 @@ def weights(result: Result, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def _up_to_ceiling(costs: np.ndarray, ceiling: float) -> np.ndarray:
+    """Up to the first cost after the start that is too high or NaN, which is cut to `ceiling`."""
+    first_above = int(np.argmin(costs <= ceiling))  # 0 if there is none
+    if first_above:
+        costs = costs[: first_above + 1]
+    return np.fmin(costs, ceiling)
+
+
 def sweep(runs: Sweep, *, ax: Axes | None = None) -> Axes:
     """The cost by step, with one curve for each rate. Diverged runs are dashed and crossed."""
-    ax, lines, shown = axes(ax), [], []
+    ax = axes(ax)
     results = sorted(runs.results, key=lambda result: result.learning_rate or 0)
-    ceiling = 100 * max(result.initial_cost for result in results)
-    for result, shade in zip(results, np.linspace(0, 0.85, len(results)), strict=True):
+    ceiling = _DIVERGED_CEILING * max(result.initial_cost for result in results)
+    shades = np.linspace(0, 0.85, len(results))  # short of the palest yellow
+    lines = []
+    shown = []
+    for result, shade in zip(results, shades, strict=True):
         rows = drawn_rows(len(result.history))
-        steps, costs = result.history.iteration[rows], result.history.cost[rows]
+        steps = result.history.iteration[rows]
+        costs = result.history.cost[rows]
         label = f"rate {result.learning_rate:g}"
         if result.status == Status.DIVERGED:
-            end = int(np.argmin(costs <= ceiling)) or len(costs)  # the rest would dwarf the others
-            steps, costs = steps[: end + 1], np.fmin(costs[: end + 1], ceiling)
+            costs = _up_to_ceiling(costs, ceiling)
+            steps = steps[: len(costs)]
             style: dict[str, Any] = {"linestyle": "--", "markevery": [len(steps) - 1]}
             if is_sparse(steps):
                 style = {"linestyle": "none"}

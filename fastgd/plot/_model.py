@@ -9,23 +9,26 @@ from fastgd._prediction import matching_data
 from fastgd._result import Result
 from fastgd.plot._canvas import PLAIN, Axes, axes, legend, names
 
-_MOST_POINTS = 3000
+_MOST_POINTS = 3000  # enough to show the cloud's shape; more would slow every frame of a GIF
+_SMALL_DOTS_FROM = 1000  # points; so many large dots would merge into a blot
+_SEED_ROWS = 8  # a block's first targets seed its draws: a few, since blocks may start alike
 
 
 def thinned(result: Result, X: Any, y: Any, sample_weight: Any, most: int) -> Block:
     """About `most` rows at most, the same ones each time."""
     data = matching_data(X, y, sample_weight, result.feature_names, len(result.coef))
-    data.statistics()
-
+    data.statistics()  # checks the cells, and counts the rows of Dask data
     share = most / data.n
 
     def thin(block: Block) -> list[Block]:
         # Not every k-th row: that could fall in with a pattern in the data.
-        draws = np.random.default_rng(block.y[:8].view(np.uint32)).random(len(block.y))
+        seed = block.y[:_SEED_ROWS].view(np.uint32)
+        draws = np.random.default_rng(seed).random(len(block.y))
         rows = np.flatnonzero(draws < share)
         return [Block(block.X[rows], block.y[rows], block.weight[rows])]
 
-    cells, targets, weights = zip(*data.map_reduce(thin, list.__add__), strict=True)
+    blocks = data.map_reduce(thin, list.__add__)
+    cells, targets, weights = zip(*blocks, strict=True)
     if data.is_sparse:
         import scipy.sparse
 
@@ -37,29 +40,40 @@ class Scene:
     """The data on some axes, over which the model can be drawn at any recorded step."""
 
     def __init__(self, result: Result, X: Any, y: Any, ax: Axes) -> None:
-        self._history, self.ax, self.d = result.history, ax, len(result.coef)
-        sample, (features, target) = thinned(result, X, y, None, _MOST_POINTS), names(result)
-        self._X, self._y = sample.X if self.d > 2 else sample.dense(), sample.y
-        self._dots = {"s": 12 if len(sample.y) < 1000 else 5, "alpha": 0.5, "linewidths": 0}
+        self._history = result.history
+        self.ax = ax
+        self.d = len(result.coef)
+        sample = thinned(result, X, y, None, _MOST_POINTS)
+        self._X = sample.X if self.d > 2 else sample.dense()
+        self._y = sample.y
+        dot_size = 12 if len(sample.y) < _SMALL_DOTS_FROM else 5
+        self._dots = {"s": dot_size, "alpha": 0.5, "linewidths": 0}
+
+        features, target = names(result)
         if self.d > 2:
             labels = [f"actual {target}", f"predicted {target}"]
-            ax.plot(*[[self._y.min(), self._y.max()]] * 2, color="grey", linewidth=1)
+            ends = [self._y.min(), self._y.max()]
+            ax.plot(ends, ends, color="grey", linewidth=1)  # where predictions would be perfect
         else:
-            labels, flat = [*features, target], {"depthshade": False} if self.d == 2 else {}
-            ax.scatter(*self._X.T, self._y, color="C0", **self._dots, **flat)
-        for axis, label in zip("xyz", labels, strict=False):
-            getattr(ax, f"set_{axis}label")(label, **PLAIN)
+            labels = [*features, target]
+            shading = {"depthshade": False} if self.d == 2 else {}
+            ax.scatter(*self._X.T, self._y, color="C0", **self._dots, **shading)
+        ax.set_xlabel(labels[0], **PLAIN)
+        ax.set_ylabel(labels[1], **PLAIN)
         if self.d == 2:
+            ax.set_zlabel(labels[2], **PLAIN)
             ax.computed_zorder = False
             ax.view_init(elev=18, azim=-115)
             ax.set_box_aspect(None, zoom=1.05)
 
     def draw(self, row: int, **style: Any) -> Any:
         """Draw the model at this row of the history, and return the artist."""
-        coef, intercept = self._history.coef[row], self._history.intercept[row]
+        coef = self._history.coef[row]
+        intercept = self._history.intercept[row]
         if self.d > 2:
             return self.ax.scatter(self._y, self._X @ coef + intercept, **self._dots, **style)
-        ends = np.meshgrid(*zip(self._X.min(axis=0), self._X.max(axis=0), strict=True))
+        ranges = zip(self._X.min(axis=0), self._X.max(axis=0), strict=True)
+        ends = np.meshgrid(*ranges)  # of the line, or the corners of the plane
         fitted = intercept + sum(weight * grid for weight, grid in zip(coef, ends, strict=True))
         if self.d == 1:
             return self.ax.plot(*ends, fitted, **style)[0]
@@ -75,8 +89,9 @@ def fit(result: Result, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     scene = Scene(result, X, y, axes(ax, solid=len(result.coef) == 2))
     if scene.d == 1:
         before = scene.draw(0, color="grey", linestyle="--", label="before")
-        steps = f"{result.n_iter:,} step{'s' * (result.n_iter != 1)}"
-        legend(scene.ax, [before, scene.draw(-1, color="C1", label=f"after {steps}")])
+        steps = "1 step" if result.n_iter == 1 else f"{result.n_iter:,} steps"
+        after = scene.draw(-1, color="C1", label=f"after {steps}")
+        legend(scene.ax, [before, after])
     else:
         scene.draw(-1, color="C1" if scene.d == 2 else "C0")
     return scene.ax
