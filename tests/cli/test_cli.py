@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 import fastgd
 from fastgd._cli import main
 from tests.conftest import ROOT
+from tests.plot.pictures import assert_holds, pictures_of, pixels_of_axes
 from tests.reference import assert_close, least_squares
 
 CLEAN = """\
@@ -305,8 +306,42 @@ def test_no_output_replaces_an_input(cli, tmp_path):
 
 def test_fit_draws_its_pictures(cli, tmp_path):
     cli("fit", "t.csv", "--plot", "a/b")
-    drawn = {path.name for path in (tmp_path / "a/b").iterdir()}
-    assert drawn == {"cost.png", "fit.png", "path.png", "weights.png", "cost.gif", "fit.gif"}
+    X, y = FRAME[["size", "floor area"]], FRAME["price"]
+    assert_holds(tmp_path / "a/b", pictures_of(tmp_path, fastgd.fit(X, y), X, y))
+
+
+def test_pictures_follow_the_flags_and_a_resumed_run(cli, tmp_path):
+    (tmp_path / "v.csv").write_text("size,price\n1.4,900\n2,2800\n")
+    rows = "x,size,w,price\n7,1.5,1,1200\n3,1.75,9,2300\n5,,2,4\n1,1.8,2,1900\n2,1.6,5,1000\n"
+    data = "t.csv", "--sample-weight", "w", "--validation", "v.csv"
+    flags = "--features size --learning-rate 0.1 --max-iter 2 --tol 0 --save m.npz"
+    cli("fit", *data, *flags.split(), content=rows)
+    cli("fit", *data, "--resume", "m.npz", "--max-iter", 4, "--plot", "p", content=rows)
+    table, held_out = pd.read_csv(io.StringIO(rows)).dropna(), pd.read_csv(tmp_path / "v.csv")
+    X, y, weight = table[["size"]], table["price"], table["w"]
+    options = {"sample_weight": weight, "validation": (held_out[["size"]], held_out["price"])}
+    result = fastgd.fit(X, y, learning_rate=0.1, max_iter=4, tol=0, **options)
+    assert_holds(tmp_path / "p", pictures_of(tmp_path, result, X, y, weight))
+
+
+def test_one_weight_has_no_path(cli, tmp_path):
+    cli("fit", "t.csv", "--features", "size", "--no-fit-intercept", "--plot", "p")
+    X, y = FRAME[["size"]], FRAME["price"]
+    expected = pictures_of(tmp_path, fastgd.fit(X, y, fit_intercept=False), X, y)
+    del expected["path.png"]
+    assert_holds(tmp_path / "p", expected)
+
+
+def pictures_of_example(scratch, name, rates, step_size, max_iter, init=None, **options):
+    (X, y), loss = getattr(fastgd.datasets, name)(), options.get("loss", "half_mse")
+    result = fastgd.fit(
+        X, y, learning_rate=1e-4, max_iter=max_iter, tol=0, engine="fused", init=init, **options
+    )
+    best_cost = fastgd.fit(X, y, loss=loss).cost
+    pictures = pictures_of(scratch, result, X, y, best_cost=best_cost, step_size=step_size)
+    runs = fastgd.sweep(X, y, rates, max_iter=2.5e6, init=init, loss=loss)
+    pictures["sweep.png"] = [pixels_of_axes(fastgd.plot.sweep(runs))]
+    return {f"{name}_{file}": frames for file, frames in pictures.items()}
 
 
 def test_demo(cli, tmp_path):
@@ -315,7 +350,11 @@ def test_demo(cli, tmp_path):
         assert figure in report
     for figure in "48.8208268", "1.01409009", "1.30014281", "5.31455333", "10.273233", "simulated":
         assert figure in report
-    assert len(list((tmp_path / "pictures").iterdir())) == 14
+    rates = [2e-07, 2e-06, 2e-05, 0.00018, 0.00022]
+    jobs = pictures_of_example(tmp_path, "job_prospects", rates, False, 2.5e6)
+    rates, options = [2.1e-06, 2.1e-05, 0.00021, 0.0019, 0.0023], {"loss": "mse", "step_tol": 1e-4}
+    days = pictures_of_example(tmp_path, "temperatures", rates, True, 1000, [1, 1], **options)
+    assert_holds(tmp_path / "pictures", jobs | days)
 
 
 def command(*arguments, **options):
