@@ -1,8 +1,13 @@
-"""Explicit vector instructions for Numba: all the code that touches LLVM."""
+"""Explicit vector instructions for Numba: all the code that touches LLVM.
 
+Spelling the vectors out keeps sums in registers, and fixes the order of every addition.
+
+Kernels compute on packs, which `pack` describes, with the operations in `arithmetic`, `shuffles`,
+`memory` and `addressing`. To read or add an operation, start with `emitter`, and then `cells`.
+"""
+
+from fastgd._kernels.simd.addressing import line, numbers, scratch
 from fastgd._kernels.simd.arithmetic import (
-    LANES,
-    Pack,
     absolute,
     clip,
     dot,
@@ -16,23 +21,17 @@ from fastgd._kernels.simd.arithmetic import (
     xor_halves,
 )
 from fastgd._kernels.simd.memory import (
-    FOUR,
-    ONE,
-    SQUARE,
-    TWO,
     broadcast,
     gather,
     keep,
-    line,
     load,
     load_interleaved,
     load_strip,
-    numbers,
     prefetch,
     prefetch_half_strip,
-    scratch,
     store,
 )
+from fastgd._kernels.simd.pack import FOUR, LANES, ONE, SQUARE, TWO, Pack
 from fastgd._kernels.simd.shuffles import (
     broadcast_lanes,
     first_lane,

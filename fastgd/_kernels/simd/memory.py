@@ -1,321 +1,226 @@
 """Moving packs between registers and memory.
 
-A *run* is a stretch of numbers: a 1-D array, or a pointer from `line` or `scratch`. Numbers
-of any type are widened to float64 as they load. `left` says how many remain before the end
-of the data; nothing past it is touched, and those lanes read as zero.
+An `array` here is a 1-D array, or a pointer from `line` or `scratch`. Cells of any type are
+widened to float64 as they load. No bounds are checked.
+
+`left` says how many cells remain from `index` on, and is at least 1. Nothing past them is touched,
+and those lanes read as zero. None for `left` promises that whole vectors remain.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from fastgd._kernels.jit import operation
-from fastgd._kernels.simd.arithmetic import (
-    INT32,
-    INT64,
-    LANES,
-    VECTOR,
-    ZERO,
-    Emitter,
-    PackType,
-    count_of,
-)
+from fastgd._kernels.simd.cells import Cells, define_on_cells
+from fastgd._kernels.simd.emitter import INT64, ZERO, Definition, Emitter, define_absent
+from fastgd._kernels.simd.pack import LANES, VECTOR, PackType, count_of
 from fastgd._kernels.simd.shuffles import deinterleave
 
-_LINE_BITS = 512
+_CACHE_LINE_BITS = 512  # 64 bytes, as on x86. Where lines are longer, some prefetches are spare.
+_FLOAT_ALIGNMENT = 8  # bytes: a vector may be stored at any float64
 
-# Shapes for `like` arguments: the length of a tuple is part of its type.
-ONE, TWO, FOUR, SQUARE = (0,), (0,) * 2, (0,) * 4, (0,) * LANES
-
-
-class _Run:
-    """A run of numbers, as LLVM sees it."""
-
-    def __init__(self, emit: Emitter, kind: Any, value: ir.Value) -> None:
-        self.emit, self.dtype, self.stride = emit, kind.dtype, None
-        self.element = emit.context.get_data_type(kind.dtype)
-        self.data = value
-        if isinstance(kind, types.Array):
-            array = emit.context.make_array(kind)(emit.context, emit.ir, value)
-            self.data = array.data
-            if kind.layout == "A" or kind.ndim == 2:
-                self.stride = emit.ir.extract_value(array.strides, 0)
-
-    def address(self, index: ir.Value) -> ir.Value:
-        if self.stride is None:
-            return self.emit.ir.gep(self.data, [index])
-        return cgutils.pointer_add(self.emit.ir, self.data, self.emit.ir.mul(index, self.stride))
-
-    def prefetch(self, index: ir.Value) -> None:
-        place = self.emit.ir.bitcast(self.address(index), cgutils.voidptr_t)
-        self.emit.call("llvm.prefetch.p0", ir.VoidType(), place, INT32(0), INT32(3), INT32(1))
-
-    def widen(self, vector: ir.Value) -> ir.Value:
-        builder, wide = self.emit.ir, ir.VectorType(VECTOR.element, vector.type.count)
-        if isinstance(self.dtype, types.Float):
-            return vector if vector.type == wide else builder.fpext(vector, wide)
-        signed = getattr(self.dtype, "signed", False)
-        return builder.sitofp(vector, wide) if signed else builder.uitofp(vector, wide)
-
-    def read(self, index: ir.Value, left: ir.Value | None) -> ir.Value:
-        if self.stride is not None:
-            return self.gather(lambda lane: self.emit.ir.add(index, lane), left)
-        builder, raw = self.emit.ir, ir.VectorType(self.element, LANES)
-        pointer = builder.bitcast(self.address(index), raw.as_pointer())
-        if left is None:
-            return self.widen(builder.load(pointer, align=1, typ=raw))
-        name = f"llvm.masked.load.v{LANES}{self.element.intrinsic_name}.p0"
-        arguments = pointer, INT32(1), self.emit.first_lanes(left), ir.Constant(raw, None)
-        return self.widen(self.emit.call(name, raw, *arguments))
-
-    def strip(self, index: ir.Value, left: ir.Value | None, count: int) -> list[ir.Value]:
-        builder, vectors = self.emit.ir, []
-        for offset in map(INT64, range(0, count * LANES, LANES)):
-            start = builder.add(index, _clamp(builder, offset, left))
-            vectors.append(self.read(start, None if left is None else builder.sub(left, offset)))
-        return vectors
-
-    def gather(self, index_of: Callable[[ir.Value], ir.Value], left: ir.Value | None) -> ir.Value:
-        builder = self.emit.ir
-        vector = ir.Constant(ir.VectorType(self.element, LANES), None)
-        for lane in range(LANES):
-            index = index_of(_clamp(builder, INT64(lane), left))
-            number = builder.load(self.address(index), typ=self.element)
-            vector = builder.insert_element(vector, number, INT32(lane))
-        wide = self.widen(vector)
-        return wide if left is None else builder.select(self.emit.first_lanes(left), wide, ZERO)
+_Left: TypeAlias = ir.Value | None
 
 
-def _clamp(builder: ir.IRBuilder, offset: ir.Value, left: ir.Value | None) -> ir.Value:
-    """`offset`, or zero if it lies past the end."""
-    if left is None:
-        return offset
-    return builder.select(builder.icmp_signed("<", offset, left), offset, INT64(0))
-
-
-def _define(returns: Any, kinds: tuple[Any, ...], body: Callable[..., Any]) -> Any:
-    """An intrinsic whose `body` gets runs as `_Run`s, None as None and integers as int64."""
-
-    def unwrap(emit: Emitter, kind: Any, value: ir.Value) -> Any:
-        if isinstance(kind, types.Array | types.CPointer):
-            return _Run(emit, kind, value)
-        if isinstance(kind, types.Integer):
-            return emit.context.cast(emit.ir, value, kind, types.int64)
-        if isinstance(kind, types.UniTuple):
-            return [unwrap(emit, kind.dtype, item) for item in cgutils.unpack_tuple(emit.ir, value)]
-        if isinstance(kind, PackType):
-            return emit.vectors(kind, value)
-        return None if kind == types.none else value
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        emit = Emitter(context, builder)
-        if returns == types.none and kinds[0] == types.none:
-            return context.get_dummy_value()
-        result = body(emit, *(unwrap(emit, *pair) for pair in zip(kinds, values, strict=True)))
-        return context.get_dummy_value() if result is None else result
-
-    return returns(*kinds), generate
-
-
-def _pack_of(run: Any, count: int) -> Any:
-    return types.none if run == types.none else PackType(count)
+def _as_list(arrays: Cells | list[Cells]) -> list[Cells]:
+    return arrays if isinstance(arrays, list) else [arrays]
 
 
 def _whole_or_part(
-    emit: Emitter, left: Any, read: Callable[[Any], list[ir.Value]], span: int = 1
+    emit: Emitter, left: _Left, whole: int, read: Callable[[_Left], list[ir.Value]]
 ) -> ir.Value:
-    """Mask only at the end of the data: some processors have no fast masked load."""
+    """A pack of `read(None)` while `left` is at least `whole`, and of `read(left)` at the end.
+
+    The branch keeps masks out of the usual case: some processors have no fast masked load.
+    """
     if left is None:
         return emit.pack(read(None))
-    builder, results = emit.ir, []
-    with builder.if_else(
-        builder.icmp_signed(">=", left, INT64(span * LANES)), likely=True
-    ) as branches:
-        for branch, limit in zip(branches, (None, left), strict=True):
-            with branch:
-                results.append((read(limit), builder.block))
-    merged = [builder.phi(VECTOR) for _ in results[0][0]]
-    for vectors, block in results:
-        for phi, vector in zip(merged, vectors, strict=True):
-            phi.add_incoming(vector, block)
-    return emit.pack(merged)
+    is_whole = emit.ir.icmp_signed(">=", left, INT64(whole))
+    with emit.ir.if_else(is_whole, likely=True) as (if_whole, if_part):
+        with if_whole:
+            unmasked = read(None)
+            unmasked_block = emit.ir.block
+        with if_part:
+            masked = read(left)
+            masked_block = emit.ir.block
+    vectors = []
+    for unmasked_vector, masked_vector in zip(unmasked, masked, strict=True):
+        either = emit.ir.phi(VECTOR)
+        either.add_incoming(unmasked_vector, unmasked_block)
+        either.add_incoming(masked_vector, masked_block)
+        vectors.append(either)
+    return emit.pack(vectors)
 
 
 @operation
-def load(typing: Any, runs: Any, index: Any, left: Any) -> Any:
-    """A vector from `index` on, out of one run or each of a tuple of runs. None gives None."""
+def load(typing: Any, arrays: types.Type, index: types.Type, left: types.Type) -> Definition:
+    """A vector from `index` on, out of one array or each of a tuple of them. None gives None."""
+    kinds = arrays, index, left
+    if arrays == types.none:
+        return define_absent(kinds)
 
-    def body(emit: Emitter, found: Any, at: Any, remaining: Any) -> ir.Value:
-        each = found if isinstance(found, list) else [found]
-        return _whole_or_part(emit, remaining, lambda limit: [run.read(at, limit) for run in each])
+    def body(emit: Emitter, arrays: Cells | list[Cells], index: ir.Value, left: _Left) -> ir.Value:
+        def read(left: _Left) -> list[ir.Value]:
+            return [array.read_vector(index, left) for array in _as_list(arrays)]
 
-    return _define(_pack_of(runs, count_of(runs)), (runs, index, left), body)
+        return _whole_or_part(emit, left, LANES, read)
+
+    return define_on_cells(PackType(count_of(arrays)), kinds, body)
 
 
 @operation
-def load_strip(typing: Any, run: Any, index: Any, left: Any, like: Any) -> Any:
+def load_strip(
+    typing: Any, array: types.Type, index: types.Type, left: types.Type, like: types.Type
+) -> Definition:
     """As many consecutive vectors as `like` has. None gives None."""
+    kinds = array, index, left, like
+    if array == types.none:
+        return define_absent(kinds)
     count = count_of(like)
 
-    def body(emit: Emitter, cells: _Run, at: Any, remaining: Any, _: Any) -> ir.Value:
-        return _whole_or_part(emit, remaining, lambda limit: cells.strip(at, limit, count), count)
+    def body(emit: Emitter, array: Cells, index: ir.Value, left: _Left, _: Any) -> ir.Value:
+        def read(left: _Left) -> list[ir.Value]:
+            return array.read_strip(index, left, count)
 
-    return _define(_pack_of(run, count), (run, index, left, like), body)
+        return _whole_or_part(emit, left, count * LANES, read)
+
+    return define_on_cells(PackType(count), kinds, body)
 
 
 @operation
-def load_interleaved(typing: Any, run: Any, row: Any, left: Any, like: Any) -> Any:
-    """`LANES` rows of a flat, row-major table as wide as `like`: a vector for each column."""
+def load_interleaved(
+    typing: Any, array: types.Type, row: types.Type, left: types.Type, like: types.Type
+) -> Definition:
+    """`LANES` rows of a flat, row-major table as wide as `like`: a vector for each column.
+
+    Here `left` counts rows.
+    """
     width = count_of(like)
 
-    def body(emit: Emitter, cells: _Run, first: Any, rows_left: Any, _: Any) -> ir.Value:
-        builder = emit.ir
+    def body(emit: Emitter, array: Cells, row: ir.Value, left: _Left, _: Any) -> ir.Value:
+        def read(rows_left: _Left) -> list[ir.Value]:
+            index = emit.ir.mul(row, INT64(width))
+            cells_left = None if rows_left is None else emit.ir.mul(rows_left, INT64(width))
+            strip = array.read_strip(index, cells_left, width)
+            return deinterleave(emit, strip)
 
-        def read(limit: Any) -> list[ir.Value]:
-            start = builder.mul(first, INT64(width))
-            end = None if limit is None else builder.mul(limit, INT64(width))
-            return deinterleave(emit, cells.strip(start, end, width))
+        return _whole_or_part(emit, left, LANES, read)
 
-        return _whole_or_part(emit, rows_left, read)
-
-    return _define(PackType(width), (run, row, left, like), body)
-
-
-@operation
-def gather(typing: Any, run: Any, indexes: Any) -> Any:
-    """The numbers at a tuple of indexes, in the first lanes of one vector. None gives None."""
-
-    def body(emit: Emitter, numbers: _Run, places: list[ir.Value]) -> ir.Value:
-        vector = numbers.gather(lambda lane: places[lane.constant % len(places)], None)
-        return emit.pack([vector])
-
-    return _define(_pack_of(run, 1), (run, indexes), body)
+    return define_on_cells(PackType(width), (array, row, left, like), body)
 
 
 @operation
-def broadcast(typing: Any, run: Any, index: Any, like: Any) -> Any:
-    """A vector for each number from `index` on, filled with it. None gives None."""
+def gather(typing: Any, array: types.Type, indexes: types.Type) -> Definition:
+    """The cells at a tuple of indexes, repeated to fill one vector. None gives None."""
+    kinds = array, indexes
+    if array == types.none:
+        return define_absent(kinds)
 
-    def body(emit: Emitter, numbers: _Run, at: Any, _: Any) -> ir.Value:
-        places = (numbers.address(emit.ir.add(at, INT64(k))) for k in range(count_of(like)))
-        values = (emit.ir.load(place, typ=numbers.element) for place in places)
-        return emit.pack([numbers.widen(emit.splat(value)) for value in values])
+    def body(emit: Emitter, array: Cells, indexes: list[ir.Value]) -> ir.Value:
+        repeated = [indexes[lane % len(indexes)] for lane in range(LANES)]
+        return emit.pack([array.gather(repeated)])
 
-    return _define(_pack_of(run, count_of(like)), (run, index, like), body)
+    return define_on_cells(PackType(1), kinds, body)
 
 
 @operation
-def store(typing: Any, runs: Any, index: Any, pack: Any) -> Any:
-    """Write whole vectors at `index`: in a row in one run, or one in each of a tuple of runs."""
+def broadcast(typing: Any, array: types.Type, index: types.Type, like: types.Type) -> Definition:
+    """As many vectors as `like` has, the k-th filled with `array[index + k]`. None gives None."""
+    kinds = array, index, like
+    if array == types.none:
+        return define_absent(kinds)
+    count = count_of(like)
 
-    def body(emit: Emitter, found: Any, at: Any, vectors: list[ir.Value]) -> None:
-        for number, vector in enumerate(vectors):
-            if isinstance(found, list):
-                place = found[number].address(at)
+    def body(emit: Emitter, array: Cells, index: ir.Value, _: Any) -> ir.Value:
+        vectors = []
+        for k in range(count):
+            cell = array.read_cell(emit.ir.add(index, INT64(k)))
+            vectors.append(array.widen(emit.splat(cell)))
+        return emit.pack(vectors)
+
+    return define_on_cells(PackType(count), kinds, body)
+
+
+@operation
+def store(typing: Any, arrays: types.Type, index: types.Type, pack: types.Type) -> Definition:
+    """Write whole vectors at `index`: all into one array, or one into each of a tuple of them.
+
+    The arrays must hold adjacent float64 cells. Storing into None does nothing.
+    """
+    kinds = arrays, index, pack
+    if arrays == types.none:
+        return define_absent(kinds)
+
+    def body(
+        emit: Emitter, arrays: Cells | list[Cells], index: ir.Value, vectors: list[ir.Value]
+    ) -> None:
+        for k, vector in enumerate(vectors):
+            if isinstance(arrays, list):
+                address = arrays[k].address(index)
             else:
-                place = found.address(emit.ir.add(at, INT64(number * LANES)))
-            emit.ir.store(vector, emit.ir.bitcast(place, VECTOR.as_pointer()), align=8)
+                address = arrays.address(emit.ir.add(index, INT64(k * LANES)))
+            pointer = emit.ir.bitcast(address, VECTOR.as_pointer())
+            emit.ir.store(vector, pointer, align=_FLOAT_ALIGNMENT)
 
-    return _define(types.none, (runs, index, pack), body)
+    return define_on_cells(types.none, kinds, body)
 
 
 @operation
-def keep(typing: Any, vector: Any, left: Any) -> Any:
-    """Zero the lanes past the end, in consecutive vectors."""
+def keep(typing: Any, vector: types.Type, left: types.Type) -> Definition:
+    """Keep the first `left` lanes, counted through consecutive vectors, and zero the rest."""
+    kinds = vector, left
+    if vector == types.none:
+        return define_absent(kinds)
 
-    def body(emit: Emitter, vectors: list[ir.Value], remaining: Any) -> ir.Value:
-        def cut(limit: Any) -> list[ir.Value]:
-            if limit is None:
+    def body(emit: Emitter, vectors: list[ir.Value], left: _Left) -> ir.Value:
+        def cut(left: _Left) -> list[ir.Value]:
+            if left is None:
                 return vectors
-            lefts = (emit.ir.sub(limit, INT64(k * LANES)) for k in range(len(vectors)))
-            masks = zip(map(emit.first_lanes, lefts), vectors, strict=True)
-            return [emit.ir.select(mask, each, ZERO) for mask, each in masks]
+            kept = []
+            for k, whole in enumerate(vectors):
+                left_there = emit.ir.sub(left, INT64(k * LANES))
+                mask = emit.first_lanes(left_there)
+                kept.append(emit.ir.select(mask, whole, ZERO))
+            return kept
 
-        return _whole_or_part(emit, remaining, cut, len(vectors))
+        return _whole_or_part(emit, left, len(vectors) * LANES, cut)
 
-    return _define(vector, (vector, left), body)
-
-
-@operation
-def prefetch(typing: Any, runs: Any, index: Any) -> Any:
-    """Ask for the cache line at `index` of one run, or each of a tuple. Any index is safe."""
-
-    def body(emit: Emitter, found: Any, at: Any) -> None:
-        for run in found if isinstance(found, list) else [found]:
-            run.prefetch(at)
-
-    return _define(types.none, (runs, index), body)
+    return define_on_cells(vector, kinds, body)
 
 
 @operation
-def prefetch_half_strip(typing: Any, run: Any, index: Any, like: Any) -> Any:
-    """Ask for each cache line in half as many vectors as `like` has."""
+def prefetch(typing: Any, arrays: types.Type, index: types.Type) -> Definition:
+    """Ask for the cache line at `index` of an array, or of each of a tuple of them.
 
-    def body(emit: Emitter, cells: _Run, at: Any, _: Any) -> None:
-        for offset in range(0, count_of(like) * LANES // 2, _LINE_BITS // run.dtype.bitwidth):
-            cells.prefetch(emit.ir.add(at, INT64(offset)))
-
-    return _define(types.none, (run, index, like), body)
-
-
-@operation
-def numbers(typing: Any, order: Any, first: Any, step: Any, left: Any, like: Any) -> Any:
-    """The tuple `first, first + step, ...`, each looked up in `order` unless that is None.
-
-    Entries `left` or more past `first` repeat the first, so that reading at them is safe.
+    Any index is safe, and so is None for the array.
     """
+    kinds = arrays, index
+    if arrays == types.none:
+        return define_absent(kinds)
 
-    def body(emit: Emitter, lookup: Any, start: Any, stride: Any, remaining: Any, _: Any) -> Any:
-        builder = emit.ir
-        offsets = (builder.mul(stride, INT64(k)) for k in range(count_of(like)))
-        found = [builder.add(start, _clamp(builder, offset, remaining)) for offset in offsets]
-        if lookup is not None:
-            entries = (builder.load(lookup.address(at), typ=lookup.element) for at in found)
-            found = [emit.context.cast(builder, at, lookup.dtype, types.int64) for at in entries]
-        return cgutils.pack_array(builder, found)
+    def body(emit: Emitter, arrays: Cells | list[Cells], index: ir.Value) -> None:
+        for array in _as_list(arrays):
+            array.prefetch(index)
 
-    returns = types.UniTuple(types.int64, count_of(like))
-    return _define(returns, (order, first, step, left, like), body)
+    return define_on_cells(types.none, kinds, body)
 
 
 @operation
-def line(typing: Any, table: Any, index: Any) -> Any:
-    """A pointer to one row of a 2-D array, or a tuple of them for a tuple of indexes.
+def prefetch_half_strip(
+    typing: Any, array: types.Type, index: types.Type, like: types.Type
+) -> Definition:
+    """`prefetch` each cache line in half as many vectors as `like` has."""
+    kinds = array, index, like
+    if array == types.none:
+        return define_absent(kinds)
+    length = count_of(like) * LANES // 2
+    cells_per_line = _CACHE_LINE_BITS // array.dtype.bitwidth
 
-    The cells of a row must be adjacent. A `ColumnMajor` table gives its columns instead.
-    """
-    is_array = isinstance(table, types.Array)
-    pointer = types.CPointer(table.dtype if is_array else table[1].dtype)
-    several = isinstance(index, types.UniTuple)
+    def body(emit: Emitter, array: Cells, index: ir.Value, _: Any) -> None:
+        for offset in range(0, length, cells_per_line):
+            array.prefetch(emit.ir.add(index, INT64(offset)))
 
-    def body(emit: Emitter, found: Any, at: Any) -> ir.Value:
-        builder, returns = emit.ir, emit.context.get_value_type(pointer)
-
-        def one(number: ir.Value) -> ir.Value:
-            if is_array:
-                return builder.bitcast(found.address(number), returns)
-            addresses = _Run(emit, table[0], builder.extract_value(found, 0))
-            return builder.inttoptr(builder.load(addresses.address(number), typ=INT64), returns)
-
-        return cgutils.pack_array(builder, [one(each) for each in at]) if several else one(at)
-
-    return _define(
-        types.UniTuple(pointer, len(index)) if several else pointer, (table, index), body
-    )
-
-
-@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
-def scratch(typing: Any, length: Any) -> Any:
-    """A run of float64 on the stack. `length` must be a constant."""
-
-    def body(emit: Emitter, _: Any) -> ir.Value:
-        with emit.ir.goto_entry_block():
-            room = emit.ir.alloca(VECTOR.element, size=length.literal_value)
-        room.align = 8 * LANES
-        return room
-
-    return _define(types.CPointer(types.float64), (length,), body)
+    return define_on_cells(types.none, kinds, body)

@@ -1,7 +1,6 @@
 """Operations that move numbers between the lanes of packs."""
 
-import functools
-from collections.abc import Callable
+import math
 from typing import Any
 
 from llvmlite import ir
@@ -9,119 +8,161 @@ from numba import types
 from numba.core import cgutils
 
 from fastgd._kernels.jit import operation
-from fastgd._kernels.simd.arithmetic import INT32, LANES, ZERO, Emitter, PackType, count_of
+from fastgd._kernels.simd.emitter import INT32, ZERO, Definition, Emitter, define
+from fastgd._kernels.simd.pack import LANES, PackType, count_of
+
+# 1, 2, ... LANES / 2: the lanes in a block, at each stage of a transpose or of a sum.
+_BLOCK_SIZES = [2**stage for stage in range(int(math.log2(LANES)))]
 
 
-def _interleave(emit: Emitter, first: ir.Value, second: ir.Value, run: int) -> list[ir.Value]:
-    """Swap the odd runs of `first` with the even runs of `second`: one level of a transpose."""
-    low = [lane + (LANES - run if lane & run else 0) for lane in range(LANES)]
-    return [emit.shuffle(first, second, [lane + shift for lane in low]) for shift in (0, run)]
+def _is_in_odd_block(index: int, size: int) -> bool:
+    return (index // size) % 2 == 1
+
+
+def _swap_blocks(
+    emit: Emitter, first: ir.Value, second: ir.Value, size: int
+) -> tuple[ir.Value, ir.Value]:
+    """Swap the odd blocks of `size` lanes in `first` with the even ones in `second`.
+
+    With blocks of one lane, `abcd` and `ABCD` become `aAcC` and `bBdD`.
+    """
+    even_blocks = []
+    for lane in range(LANES):
+        if _is_in_odd_block(lane, size):
+            even_blocks.append(LANES + lane - size)  # from `second`, one block earlier
+        else:
+            even_blocks.append(lane)
+    odd_blocks = [lane + size for lane in even_blocks]
+    return emit.shuffle(first, second, even_blocks), emit.shuffle(first, second, odd_blocks)
 
 
 def deinterleave(emit: Emitter, parts: list[ir.Value]) -> list[ir.Value]:
     """The columns of a row-major table of `LANES` rows, given as consecutive vectors."""
     width = len(parts)
-    if width % 2 == 0:  # even and odd columns are two tables of half the width
-        pairs = list(zip(parts[::2], parts[1::2], strict=True))
-        even, odd = (
-            deinterleave(emit, [emit.shuffle(*pair, range(at, 2 * LANES, 2)) for pair in pairs])
-            for at in (0, 1)
-        )
-        return [column for pair in zip(even, odd, strict=True) for column in pair]
-    # With an odd width, a column has one cell in each lane: blend them, then put them in order.
-    columns = []
-    for column in range(width):
-        places = [divmod(cell, LANES) for cell in range(column, width * LANES, width)]
-        blend = parts[0]
-        for number, part in enumerate(parts[1:], 1):
-            mask = [lane + LANES * ((number, lane) in places) for lane in range(LANES)]
-            blend = emit.shuffle(blend, part, mask)
-        columns.append(emit.shuffle(blend, blend, [lane for _, lane in places]))
+    if width % 2 == 1:
+        return [_column_of_odd_table(emit, parts, column) for column in range(width)]
+    # The even columns and the odd columns are two tables of half the width.
+    columns = [None] * width
+    for parity in 0, 1:
+        every_other = range(parity, 2 * LANES, 2)
+        half = [emit.shuffle(parts[k], parts[k + 1], every_other) for k in range(0, width, 2)]
+        columns[parity::2] = deinterleave(emit, half)
     return columns
 
 
-def _rearrangement(pack: Any, count: int, body: Callable[..., list[ir.Value]]) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        emit = Emitter(context, builder)
-        return emit.pack(body(emit, emit.vectors(pack, values[0])))
+def _column_of_odd_table(emit: Emitter, parts: list[ir.Value], column: int) -> ir.Value:
+    """An odd width shares no factor with `LANES`, so no two cells of a column share a lane.
 
-    return PackType(count)(pack), generate
-
-
-def _totals(emit: Emitter, vectors: list[ir.Value]) -> list[ir.Value]:
-    run = 1
-    while run < LANES:
-        pairs = zip(vectors[::2], [*vectors[1::2], ZERO], strict=False)
-        vectors = [emit.ir.fadd(*_interleave(emit, even, odd, run)) for even, odd in pairs]
-        run *= 2
-    return vectors
+    They are blended into one vector, each staying in its lane, and then put in order.
+    """
+    width = len(parts)
+    cells = range(column, width * LANES, width)
+    blend = parts[0]
+    for k in range(1, width):
+        lanes = [LANES + lane if k * LANES + lane in cells else lane for lane in range(LANES)]
+        blend = emit.shuffle(blend, parts[k], lanes)
+    return emit.shuffle(blend, blend, [cell % LANES for cell in cells])
 
 
 @operation
-def totals(typing: Any, pack: Any) -> Any:
-    """The sum of each vector, in consecutive lanes. The lanes after them are zero."""
-    return _rearrangement(pack, -(-pack.count // LANES), _totals)
+def totals(typing: Any, pack: types.Type) -> Definition:
+    """The sum of each vector, in consecutive lanes. The lanes after them are zero.
+
+    Neighbouring lanes are added first, then neighbouring pairs, and so on.
+    """
+
+    def body(emit: Emitter, value: ir.Value) -> ir.Value:
+        vectors = emit.vectors(pack, value)
+        for size in _BLOCK_SIZES:
+            if len(vectors) % 2 == 1:
+                vectors.append(ZERO)
+            merged = []
+            for k in range(0, len(vectors), 2):
+                even, odd = _swap_blocks(emit, vectors[k], vectors[k + 1], size)
+                merged.append(emit.ir.fadd(even, odd))
+            vectors = merged
+        return emit.pack(vectors)
+
+    count = math.ceil(pack.count / LANES)
+    return define(PackType(count), (pack,), body)
 
 
 @operation
-def total(typing: Any, vector: Any) -> Any:
-    """The sum of all lanes."""
+def total(typing: Any, vector: types.Type) -> Definition:
+    """The sum of all lanes.
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        emit = Emitter(context, builder)
-        rest = functools.reduce(builder.fadd, emit.vectors(vector, values[0]))
-        while (half := rest.type.count // 2) > 0:
-            halves = (emit.shuffle(rest, rest, range(at, at + half)) for at in (0, half))
-            rest = builder.fadd(*halves)
-        return builder.extract_element(rest, INT32(0))
+    The pack's vectors are added in order. Then the upper half of the lanes is added to the lower,
+    until one lane is left.
+    """
 
-    return types.float64(vector), generate
+    def body(emit: Emitter, value: ir.Value) -> ir.Value:
+        sums, *others = emit.vectors(vector, value)
+        for other in others:
+            sums = emit.ir.fadd(sums, other)
+        for half in reversed(_BLOCK_SIZES):
+            lower = emit.shuffle(sums, sums, range(half))
+            upper = emit.shuffle(sums, sums, range(half, 2 * half))
+            sums = emit.ir.fadd(lower, upper)
+        return emit.ir.extract_element(sums, INT32(0))
 
-
-@operation
-def transpose(typing: Any, square: Any) -> Any:
-    """Swap vectors with lanes, in a pack of `LANES` vectors."""
-
-    def body(emit: Emitter, vectors: list[ir.Value]) -> list[ir.Value]:
-        run = 1
-        while run < LANES:
-            for low in (index for index in range(LANES) if not index & run):
-                high = low + run
-                vectors[low], vectors[high] = _interleave(emit, vectors[low], vectors[high], run)
-            run *= 2
-        return vectors
-
-    return _rearrangement(square, LANES, body)
+    return define(types.float64, (vector,), body)
 
 
 @operation
-def broadcast_lanes(typing: Any, vector: Any, like: Any) -> Any:
-    """A vector for each of the first lanes of `vector`, filled with that lane."""
+def transpose(typing: Any, square: types.Type) -> Definition:
+    """Swap vectors with lanes, in a pack of `LANES` vectors.
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        emit = Emitter(context, builder)
-        (source,) = emit.vectors(vector, values[0])
-        lanes = range(count_of(like))
-        return emit.pack([emit.shuffle(source, source, [lane] * LANES) for lane in lanes])
+    Blocks of doubling size are exchanged, as in Eklundh, "A fast computer method for matrix
+    transposing" (1972).
+    """
 
-    return PackType(count_of(like))(vector, like), generate
+    def body(emit: Emitter, value: ir.Value) -> ir.Value:
+        rows = emit.vectors(square, value)
+        for size in _BLOCK_SIZES:
+            for upper in range(LANES):
+                if _is_in_odd_block(upper, size):
+                    continue
+                lower = upper + size
+                rows[upper], rows[lower] = _swap_blocks(emit, rows[upper], rows[lower], size)
+        return emit.pack(rows)
+
+    return define(PackType(LANES), (square,), body)
 
 
 @operation
-def join(typing: Any, packs: Any) -> Any:
+def broadcast_lanes(typing: Any, vector: types.Type, like: types.Type) -> Definition:
+    """As many vectors as `like` has: the k-th is filled with lane k of `vector`."""
+    count = count_of(like)
+
+    def body(emit: Emitter, value: ir.Value, _: ir.Value) -> ir.Value:
+        (source,) = emit.vectors(vector, value)
+        filled = [emit.shuffle(source, source, [lane] * LANES) for lane in range(count)]
+        return emit.pack(filled)
+
+    return define(PackType(count), (vector, like), body)
+
+
+@operation
+def join(typing: Any, packs: types.Type) -> Definition:
     """A tuple of packs as one pack."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        emit = Emitter(context, builder)
-        parts = map(emit.vectors, packs, cgutils.unpack_tuple(builder, values[0]))
-        return emit.pack([vector for part in parts for vector in part])
+    def body(emit: Emitter, value: ir.Value) -> ir.Value:
+        members = cgutils.unpack_tuple(emit.ir, value)
+        vectors = []
+        for kind, member in zip(packs, members, strict=True):
+            vectors += emit.vectors(kind, member)
+        return emit.pack(vectors)
 
-    return PackType(sum(pack.count for pack in packs))(packs), generate
+    count = sum(pack.count for pack in packs)
+    return define(PackType(count), (packs,), body)
 
 
 @operation
-def first_lane(typing: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        return builder.extract_element(builder.extract_value(values[0], 0), INT32(0))
+def first_lane(typing: Any, vector: types.Type) -> Definition:
+    """The number in the first lane of the first vector."""
 
-    return types.float64(vector), generate
+    def body(emit: Emitter, value: ir.Value) -> ir.Value:
+        first = emit.ir.extract_value(value, 0)
+        return emit.ir.extract_element(first, INT32(0))
+
+    return define(types.float64, (vector,), body)
