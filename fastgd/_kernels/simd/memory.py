@@ -22,7 +22,7 @@ from fastgd._kernels.simd.shuffles import deinterleave
 _CACHE_LINE_BITS = 512  # 64 bytes, as on x86. Where lines are longer, some prefetches are spare.
 _FLOAT_ALIGNMENT = 8  # bytes: a vector may be stored at any float64
 
-_Left: TypeAlias = ir.Value | None
+_Left: TypeAlias = ir.Value | None  # the operand `left`
 
 
 def _as_list(arrays: Cells | list[Cells]) -> list[Cells]:
