@@ -1,4 +1,4 @@
-"""Checking and surveying a CSR matrix, and the products of its columns."""
+"""A CSR matrix: the check of its indexes, its column statistics, and its columns' products."""
 
 import numpy as np
 from numba import prange
@@ -6,28 +6,38 @@ from numba import prange
 from fastgd._kernels.jit import kernel, parallel_kernel, subroutine
 from fastgd._kernels.layouts import CSR, Samples
 from fastgd._kernels.scramble import scramble
-from fastgd._kernels.simd import ONE, first_lane, gather, splat
 
 SORTED, UNSORTED, MALFORMED = range(3)
+
+# Where each of a column's sums stands in `moments`. All are weighted, and of stored entries only.
+_DEVIATION, _SQUARE, _ABSOLUTE, _WEIGHT = range(4)
+
+# An entry is hashed as its value's bits plus its column, moved up by so many bits. Without that,
+# a value one column on would hash like the next float64. It is part of the saved format.
+_COLUMN_SHIFT = 20
 
 
 @kernel
 def check_indexes(X: CSR, d: int) -> int:
-    """The one kernel that trusts no index. They are unsigned, so a negative one is too large."""
-    verdict = SORTED
+    """`MALFORMED` if an index is out of range, or else whether each row's columns strictly rise.
+
+    This is the one kernel that trusts no index. They are unsigned, so a negative one is too large.
+    """
+    outcome = SORTED
     for row in range(len(X.starts) - 1):
-        first, last = X.starts[row], X.starts[row + 1]
-        if first > last or last > len(X.columns):
+        first = X.starts[row]
+        end = X.starts[row + 1]
+        if first > end or end > len(X.columns):
             return MALFORMED
         previous = np.int64(-1)
-        for entry in range(first, last):
+        for entry in range(first, end):
             column = np.int64(X.columns[entry])
             if not 0 <= column < d:
                 return MALFORMED
             if column <= previous:
-                verdict = UNSORTED
+                outcome = UNSORTED
             previous = column
-    return verdict
+    return outcome
 
 
 @parallel_kernel
@@ -41,29 +51,40 @@ def sparse_statistics(
 ) -> None:
     """Add up each column's stored entries, and a fingerprint of them, for each block of rows."""
     for block in prange(len(digests)):
-        start, stop = edges[block], edges[np.int64(block) + 1]
+        start = edges[block]
+        stop = edges[np.int64(block) + 1]  # `prange` counts in an unsigned type
         digests[block] += _add_rows(X, samples, shift, start, stop, moments[block])
+
+
+@subroutine
+def _weight_of(sample_weight: np.ndarray | None, row: int) -> float:
+    if sample_weight is None:
+        return 1.0
+    return np.float64(sample_weight[row])
 
 
 @subroutine
 def _add_rows(
     X: CSR, samples: Samples, shift: np.ndarray, start: int, stop: int, moments: np.ndarray
 ) -> np.uint64:
-    """A column's moments are the deviation from `shift`, its square, its size, and the weight."""
+    """Add these rows' deviations from `shift` to `moments`. Return their part of the digest."""
     digest = np.uint64(0)
     for row in range(start, stop):
-        weight = first_lane(splat(1.0, ONE) * gather(samples.sample_weight, (row,)))
-        marks = scramble(row)
+        weight = _weight_of(samples.sample_weight, row)
+        row_digest = scramble(row)
         for entry in range(X.starts[row], X.starts[row + 1]):
-            column, value = X.columns[entry], np.float64(X.values[entry])
+            column = X.columns[entry]
+            value = np.float64(X.values[entry])
             deviation = value - shift[column]
-            moments[column, 0] += weight * deviation
-            moments[column, 1] += weight * deviation * deviation
-            moments[column, 2] += weight * abs(deviation)
-            moments[column, 3] += weight
-            if value != 0:
-                marks += scramble(np.float64(value).view(np.int64) + (np.int64(column) << 20))
-        digest += scramble(np.int64(marks))
+            moments[column, _DEVIATION] += weight * deviation
+            moments[column, _SQUARE] += weight * deviation * deviation
+            moments[column, _ABSOLUTE] += weight * abs(deviation)
+            moments[column, _WEIGHT] += weight
+            if value != 0:  # a stored zero hashes like an absent one
+                value_bits = np.float64(value).view(np.int64)
+                column_bits = np.int64(column) << _COLUMN_SHIFT
+                row_digest += scramble(value_bits + column_bits)
+        digest += scramble(np.int64(row_digest))
     return digest
 
 
@@ -71,12 +92,17 @@ def _add_rows(
 def add_products(
     X: CSR, samples: Samples, y_shift: float, start: int, stop: int, products: np.ndarray
 ) -> None:
-    """Add the weighted products of the columns of `[X, y - y_shift]`, below the diagonal."""
+    """Add the weighted products of the columns of `[X, y - y_shift]`, below the diagonal.
+
+    Each row's columns must rise.
+    """
     for row in range(start, stop):
-        weight = first_lane(splat(1.0, ONE) * gather(samples.sample_weight, (row,)))
-        target, first = samples.y[row] - y_shift, X.starts[row]
+        weight = _weight_of(samples.sample_weight, row)
+        target = samples.y[row] - y_shift
+        first = X.starts[row]
         for entry in range(first, X.starts[row + 1]):
-            column, value = X.columns[entry], weight * X.values[entry]
-            products[samples.d, column] += value * target
-            for other in range(first, entry):
-                products[column, X.columns[other]] += value * X.values[other]
+            column = X.columns[entry]
+            weighted = weight * X.values[entry]
+            products[samples.d, column] += weighted * target
+            for earlier in range(first, entry):
+                products[column, X.columns[earlier]] += weighted * X.values[earlier]

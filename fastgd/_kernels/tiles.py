@@ -1,4 +1,8 @@
-"""Copying some rows of a dense table into a tile: float64, with a line for each column."""
+"""Copying some rows of a dense table into a *tile*: a small float64 array, transposed.
+
+`tile[j, i]` is the cell in column j of row `top + i`, for `height` rows and `d` columns. Kernels
+that work on tiles need not know the table's layout.
+"""
 
 from typing import Any
 
@@ -10,18 +14,24 @@ from fastgd._kernels.simd import LANES, SQUARE, line, load, numbers, store, tran
 
 
 def _from_rows(X: RowMajor, d: int, top: int, height: int, tile: np.ndarray) -> None:
+    """Transpose a square of `LANES` rows and columns at a time."""
     for i in range(0, height, LANES):
-        rows = line(X.cells, numbers(None, top + i, 1, height - i, SQUARE))
+        row_indexes = numbers(None, top + i, 1, height - i, SQUARE)
+        rows = line(X.cells, row_indexes)
         for j in range(0, d, LANES):
-            lines = line(tile, numbers(None, j, 1, None, SQUARE))
-            store(lines, i, transpose(load(rows, j, d - j)))
+            column_indexes = numbers(None, j, 1, None, SQUARE)
+            copies = line(tile, column_indexes)
+            square = load(rows, j, d - j)
+            store(copies, i, transpose(square))
 
 
 def _from_columns(X: ColumnMajor, d: int, top: int, height: int, tile: np.ndarray) -> None:
     for j in range(d):
-        column, copy = line(X, j), line(tile, j)
+        column = line(X, j)
+        copy = line(tile, j)
         for i in range(0, height, LANES):
-            store(copy, i, load(column, top + i, height - i))
+            cells = load(column, top + i, height - i)
+            store(copy, i, cells)
 
 
 def _next_in_rows(X: RowMajor, part: int, top: int, height: int) -> tuple[Any, int]:
@@ -34,5 +44,6 @@ def _next_in_columns(X: ColumnMajor, part: int, top: int, height: int) -> tuple[
 
 # Whole vectors are written: the padding of the tile receives copies of real cells, or zeros.
 fill_tile = by_class({RowMajor: _from_rows, ColumnMajor: _from_columns})
-# Where one of the d stretches of `height` cells that make up the next tile begins.
+# For prefetching: the next tile's cells lie in d parts of `height` cells each. This gives a
+# pointer, and the index from it at which one `part` begins.
 next_tile = by_class({RowMajor: _next_in_rows, ColumnMajor: _next_in_columns})
