@@ -23,9 +23,11 @@ from numba.core import caching, serialize, sigutils
 from fastgd._files import replacing
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
-_DIGEST_DIGITS = 12
-_KEY_DIGITS = 32
-_GRACE_SECONDS = 7 * 24 * 3600  # for files that another installation may be using
+# Hexadecimal digits of the two hashes in a file's name, cut to keep paths short.
+_DIGEST_DIGITS = 12  # 48 bits tell apart the few versions of the sources that meet in a folder
+_KEY_DIGITS = 32  # 128 bits; a collision would only be a miss, since the checksum covers the key
+# For files that another installation may be using. At worst, it compiles again once a week.
+_GRACE_SECONDS = 7 * 24 * 3600
 
 _SUFFIX = ".fastgd"
 _UNFINISHED = re.compile(r"\.[0-9a-f]+\.fastgd")  # left by a writer that was killed
@@ -90,7 +92,8 @@ class KernelCache(caching.FunctionCache):
         context.refresh()
         key = self._key(signature, context.codegen())
         try:
-            build = pickle.loads(_read(self._path(key), key))
+            pickled = _read(self._path(key), key)
+            build = pickle.loads(pickled)
         except Exception:  # unpickling can raise anything
             return None
         return self._impl.rebuild(context, build)
@@ -104,9 +107,11 @@ class KernelCache(caching.FunctionCache):
                 return  # the build may mix parts from before and after the change
             self._remove_old_files()  # first, to make room on a full disk
             key = self._key(signature, compiled.codegen)
-            _write(self._path(key), key, serialize.dumps(self._impl.reduce(compiled)))
+            build = self._impl.reduce(compiled)
+            _write(self._path(key), key, serialize.dumps(build))
 
     def _key(self, signature: Any, codegen: Any) -> bytes:
+        """All that the code of one build depends on."""
         arguments, _ = sigutils.normalize_signature(signature)
         _, processor, code_and_closure = self._index_key(signature, codegen)
         parts = (
@@ -137,8 +142,10 @@ class KernelCache(caching.FunctionCache):
             if not _is_ours_but_not_current(path.name):
                 continue
             with contextlib.suppress(OSError):
-                is_aged = time.time() - path.stat().st_mtime > _GRACE_SECONDS
-                if is_aged or (is_private and not _UNFINISHED.fullmatch(path.name)):
+                age = time.time() - path.stat().st_mtime
+                may_have_a_writer = _UNFINISHED.fullmatch(path.name) is not None
+                is_surely_unused = is_private and not may_have_a_writer
+                if is_surely_unused or age > _GRACE_SECONDS:
                     path.unlink()
 
 
@@ -163,16 +170,19 @@ def _checksum(key: bytes, build: bytes) -> bytes:
 
 
 def _read(path: Path, key: bytes) -> bytes:
+    """The build that was saved under this key. Raises if the file holds anything else."""
     if not path.is_file():  # reading a pipe would wait for ever
         raise FileNotFoundError(path)
     contents = path.read_bytes()
-    checksum, build = contents[:_CHECKSUM_BYTES], contents[_CHECKSUM_BYTES:]
+    checksum = contents[:_CHECKSUM_BYTES]
+    build = contents[_CHECKSUM_BYTES:]
     if checksum != _checksum(key, build):
         raise ValueError(f"{path} is damaged, or holds another build")
     return build
 
 
 def _write(path: Path, key: bytes, build: bytes) -> None:
+    """Replace whatever is at `path`. No reader sees a file half written."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.is_dir():
         path.rmdir()  # only if empty: what it holds is not ours
