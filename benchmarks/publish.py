@@ -27,7 +27,7 @@ SECTIONS = {
     "small": ("The fused kernel on small data", "A step, out of 20,000."),
     "large": (
         "The fused kernel on 250 MB",
-        "A step. fastgd takes 40, and its time includes the survey and the final cost. "
+        "A step. fastgd takes 40, and its time includes the column statistics and the final cost. "
         "Rivals add float32 up in float32, and fastgd in float64. "
         "The last column is fastgd's speed as a share of reading the data once on all cores.",
     ),

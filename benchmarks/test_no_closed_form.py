@@ -56,9 +56,9 @@ def l_bfgs_b(X, y, delta, tolerance):
     def cost_and_gradient(weights):
         residual = X @ weights[1:]
         residual += weights[0] - y
-        slope = residual.clip(-delta, delta)
-        value = slope @ residual - slope @ slope / 2
-        return value / len(y), np.append(slope.sum(), slope @ X) / len(y)
+        derivative = residual.clip(-delta, delta)
+        value = derivative @ residual - derivative @ derivative / 2
+        return value / len(y), np.append(derivative.sum(), derivative @ X) / len(y)
 
     options = {"gtol": tolerance, "ftol": 0}
     start = np.zeros(X.shape[1] + 1)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from fastgd._status import ConvergenceWarning, DivergenceError, Status
     from fastgd._sweep import Sweep, sweep
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ConvergenceWarning",
     "Curvature",

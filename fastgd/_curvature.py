@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from fastgd import _options
+from fastgd._checks import positive
+from fastgd._cost_model import step_seconds
 from fastgd._data import as_data
-from fastgd._engines import spectrum
-from fastgd._engines.choice import modes_seconds, step_seconds
-from fastgd._engines.landscape import Landscape
+from fastgd._objective.spectrum import decay, modes_seconds
+from fastgd._plan import objective_of
 
 _ACCEPTED = ("loss", "l2", "fit_intercept", "standardize", "sample_weight", "n_threads")
 # An answer may take about so many seconds, and so many passes over the data besides.
 _SECONDS, _LEAST_PASSES = 3, 300
-_MOST_PASSES = 5000
-_LARGEST_CONDITION = 1e32
+_MOST_PASSES = 5000  # beyond these, the tridiagonal problem of Lanczos's method grows slow itself
+_LARGEST_CONDITION = 1e32  # about the square of 1 / epsilon: float64 resolves no larger one
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,8 +52,8 @@ class Curvature:
 
         A whole number, or infinity for an unstable rate.
         """
-        rate, tol = _options.positive("learning_rate", learning_rate), _options.positive("tol", tol)
-        slowest = spectrum.decay(rate * np.array([self.smallest, self.largest])).max()
+        rate, tol = positive("learning_rate", learning_rate), positive("tol", tol)
+        slowest = decay(rate * np.array([self.smallest, self.largest])).max()
         return max(math.ceil(math.log(tol) / slowest), 0) if slowest < 0 else math.inf
 
 
@@ -69,20 +70,22 @@ def curvature(X: Any, **options: Any) -> Curvature:
         0.2395
     """
     given = _options.parse(options)
-    if unused := [name for name in options if name not in _ACCEPTED]:
+    unused = [name for name in options if name not in _ACCEPTED]
+    if unused:
         raise ValueError(f"curvature takes only {', '.join(_ACCEPTED)}; not {unused[0]}")
     settings = _options.Settings(optimizer="gd", **given)
     data = as_data(X, None, options.get("sample_weight"), settings.n_threads)
+    objective = objective_of(settings, data)
+
     pass_seconds = step_seconds(data)
     seconds = _SECONDS + _LEAST_PASSES * pass_seconds
-    is_exact = modes_seconds(data, settings) <= seconds
-    data.statistics(with_covariance=is_exact and data.n > data.d + 1)
-    landscape = Landscape(data, settings)
+    is_exact = modes_seconds(data, objective.has_uneven_ridge) <= seconds
+    data.statistics(with_covariance=is_exact and data.is_tall)
     if is_exact:
-        smallest, largest = spectrum.exact_extremes(landscape)
+        smallest, largest = objective.spectrum.exact_extremes()
     else:
         passes = min(int(seconds / pass_seconds), _MOST_PASSES)
-        smallest, largest = spectrum.estimated_extremes(landscape, passes)
+        smallest, largest = objective.spectrum.estimated_extremes(passes)
     if not largest:
         raise ValueError("X is all zeros, so the cost is flat")
     return Curvature(max(smallest, largest / _LARGEST_CONDITION), largest)

@@ -5,155 +5,160 @@ import math
 import numpy as np
 
 from fastgd import _trend
-from fastgd._engines.choice import step_seconds
-from fastgd._engines.landscape import Landscape
-from fastgd._engines.plan import steps_per_epoch
-from fastgd._engines.run import Checkpoint
-from fastgd._engines.spectrum import automatic_rate, has_cheap_modes, stable_limit, steps_needed
+from fastgd._checks import MAX_STEPS
+from fastgd._cost_model import step_seconds
 from fastgd._history import History
-from fastgd._kernels.step import COST, LOWEST_COST, THRESHOLD
 from fastgd._linalg.vectors import EPS
-from fastgd._options import MAX_STEPS, Settings
+from fastgd._objective import Objective
+from fastgd._plan import Plan
+from fastgd._solvers.checkpoint import Checkpoint
+from fastgd._solvers.rates import default_rate, stable_limit
+from fastgd._solvers.task import Task
 from fastgd._status import Status
 
-_BLOW_UP = 100  # times both the starting cost and the cost of no model
-_TINY_RATE = 1e-3  # of the stable limit
-# Rounding in the root of a cost: relative to itself, and to the size of y.
+_BLOW_UP = 100  # times both the starting cost and the cost of no model: more than a passing rise
+_TINY_RATE = 1e-3  # of the stable limit: then the rate, and not the data, is what is slow
+# Rounding in the root of a cost, with a wide margin: relative to itself, and to the size of y.
 _ROUNDING_OF_COST, _ROUNDING_OF_TARGET = 1e-9, 1e3 * EPS
 # A forecast may take so many seconds, and this share of the run's own time besides.
 _FORECAST_SECONDS, _FORECAST_SHARE = 1e-3, 1 / 20
+_FORECAST_DIGITS = 2
 _GO_ON = "Raise max_iter"
 _TOL_OFF = "(tol=0 turns this test off.)"
 
 
-def _is_batched(landscape: Landscape, settings: Settings) -> bool:
-    return steps_per_epoch(settings, landscape.data) > 1
+class _Ending:
+    """A run of textbook steps where it ended, and what theory says of such steps."""
+
+    def __init__(self, task: Task, end: Checkpoint) -> None:
+        assert task.textbook is not None
+        self.objective, self.textbook, self.end = task.objective, task.textbook, end
+        self.optimizer = task.textbook.optimizer
+
+    @property
+    def has_fixed_steps(self) -> bool:
+        """Whether each step is the same multiple of the whole gradient, so `limit` is safe."""
+        textbook = self.textbook
+        return not (textbook.is_scheduled or textbook.is_batched or self.optimizer.is_adaptive)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether a step is a fixed linear map, so that any rate above `limit` blows up.
+
+        Other losses and `l1` can settle or cycle above it, where only some rows or columns count.
+        """
+        return self.has_fixed_steps and self.objective.is_quadratic
+
+    @property
+    def limit(self) -> float:
+        return stable_limit(self.objective, self.optimizer)
+
+    @property
+    def rate(self) -> float:
+        """That of the last step."""
+        rate = self.textbook.rate
+        if not callable(rate):
+            return rate
+        last_step = np.array([max(self.end.step - 1, 0)], np.int64)
+        return float(np.ravel(rate(last_step))[0])
 
 
-def _has_fixed_steps(landscape: Landscape, settings: Settings) -> bool:
-    """Whether each step is the same multiple of the whole gradient, so `stable_limit` is safe."""
-    varies = settings.scheduled or settings.optimizer == "adam"
-    return not (varies or _is_batched(landscape, settings))
-
-
-def _is_linear(landscape: Landscape, settings: Settings) -> bool:
-    """Whether a step is a fixed linear map, so that any rate above `stable_limit` blows up.
-
-    Huber's loss and `l1` can settle or cycle above it, where only some rows or columns count.
-    """
-    return _has_fixed_steps(landscape, settings) and settings.loss != "huber" and not settings.l1
-
-
-def _last_rate(settings: Settings, step: int) -> float:
-    rate = settings.learning_rate
-    if not callable(rate):
-        return rate or 0.0
-    return float(np.ravel(rate(np.array([max(step - 1, 0)], np.int64)))[0])
-
-
-def _is_clearly_above(landscape: Landscape, cost: float, other: float) -> bool:
+def _is_clearly_above(objective: Objective, cost: float, other: float) -> bool:
     """Whether `cost` exceeds `other` by more than rounding."""
-    statistics = landscape.statistics
+    statistics = objective.data.statistics()
     target_size = math.sqrt(statistics.variance[-1] + statistics.mean[-1] ** 2)
     rounded = math.sqrt(other) * (1 + _ROUNDING_OF_COST) + _ROUNDING_OF_TARGET * target_size
     return math.sqrt(cost) > rounded
 
 
-def has_diverged(
-    landscape: Landscape, settings: Settings, end: Checkpoint, first_cost: float
-) -> bool:
+def has_diverged(task: Task, end: Checkpoint, first_cost: float) -> bool:
     """By theory where it gives a limit, and otherwise by the outcome."""
-    if settings.self_tuning:
+    if task.textbook is None:
         return False  # it only descends
-    cost = end.levels[COST]
-    if _is_linear(landscape, settings):
-        has_risen = _is_clearly_above(landscape, cost, end.levels[LOWEST_COST])
-        return has_risen and _last_rate(settings, end.step) > stable_limit(landscape, settings)
-    if cost <= _BLOW_UP * first_cost:
+    ending, objective = _Ending(task, end), task.objective
+    if ending.is_linear:
+        has_risen = _is_clearly_above(objective, end.cost, end.lowest_cost)
+        return has_risen and ending.rate > ending.limit
+    if end.cost <= _BLOW_UP * first_cost:
         return False
-    no_model, _ = _trend.cost_and_gradient(landscape, settings, np.zeros_like(end.weights))
-    return bool(cost > _BLOW_UP * no_model)
+    no_model = objective.evaluator(is_repeated=True)(np.zeros_like(end.weights))
+    return end.cost > _BLOW_UP * no_model.cost
 
 
-def _untuned(settings: Settings) -> str:
-    """The way to the self-tuning descent, which refuses all of these options."""
-    in_use = {
-        "momentum": settings.momentum != Settings().momentum,
-        "batch_size": settings.batch_size is not None,
-        "seed": settings.seed != 0,
-        "engine": settings.engine == "spectral",
-    }
-    *names, last = "learning_rate", "optimizer", *(name for name in in_use if in_use[name])
+def _untuned(plan: Plan) -> str:
+    """The way to the self-tuning descent."""
+    *names, last = plan.textbook_options()
     return f"leave out {', '.join(names)} and {last} to get the answer without tuning"
 
 
-def divergence_message(landscape: Landscape, settings: Settings, end: Checkpoint) -> str:
-    if settings.self_tuning or end.step == 0:
+def divergence_message(plan: Plan, end: Checkpoint) -> str:
+    if plan.task.textbook is None or end.step == 0:
         return "the cost overflows at init: start nearer to zero"
+    ending = _Ending(plan.task, end)
     message = f"the descent diverged by step {end.step:,}"
-    if settings.scheduled:
-        advice = f"Lower the schedule's largest rates, or {_untuned(settings)}"
+    if ending.textbook.is_scheduled:
+        advice = f"Lower the schedule's largest rates, or {_untuned(plan)}"
         return f"{message} under the learning_rate schedule. {advice}"
-    rate = _last_rate(settings, end.step)
-    message += f" at learning_rate {rate:.6g}"
-    if settings.optimizer == "adam":
-        message += ". Adam moves each weight by about that much in a step"
-    elif _is_batched(landscape, settings):
-        if (safe := automatic_rate(landscape, settings)) < rate:
+    message += f" at learning_rate {ending.rate:.6g}"
+    if ending.optimizer.is_adaptive:
+        name = type(ending.optimizer).__name__
+        message += f". {name} moves each weight by about that much in a step"
+    elif ending.textbook.is_batched:
+        safe = default_rate(ending.objective, ending.optimizer, ending.textbook.batch_size)
+        if safe < ending.rate:
             message += f". A rate of {safe:g} is safe for this batch_size"
     # In a blow-up the bounded pull of l1 is lost, and the steps are linear again.
-    elif settings.loss != "huber" and (limit := stable_limit(landscape, settings)) < rate:
-        message += f". The largest stable rate is {limit:.4g}"
-    return f"{message}. Lower the rate, or {_untuned(settings)}"
+    elif ending.objective.loss.is_quadratic and ending.limit < ending.rate:
+        message += f". The largest stable rate is {ending.limit:.4g}"
+    return f"{message}. Lower the rate, or {_untuned(plan)}"
 
 
-def warning_message(
-    landscape: Landscape, settings: Settings, end: Checkpoint, status: Status, history: History
-) -> str:
+def warning_message(plan: Plan, end: Checkpoint, status: Status, history: History) -> str:
+    task = plan.task
     if status == Status.STALLED:
-        fix = (
-            "drop nearly dependent columns, add l2"
-            if settings.self_tuning
-            else _stall_remedy(landscape, settings, end)
-        )
+        fix = "drop nearly dependent columns, add l2"
+        if task.textbook is not None:
+            fix = _stall_remedy(plan, _Ending(task, end))
         return (
-            f"progress stalled at step {end.step:,}, before tol={settings.tol:g} was met, because "
+            f"progress stalled at step {end.step:,}, before tol={task.stop.tol:g} was met, because "
             f"the steps are lost in rounding: {fix} or raise tol"
         )
     message = f"not converged after max_iter={end.step:,} steps"
-    if settings.self_tuning:
+    if task.textbook is None:
         return f"{message}: raise max_iter, or add l2 if columns are nearly dependent"
-    if not settings.scheduled and _trend.is_at_rest(history):
-        fix = _stall_remedy(landscape, settings, end)
+    ending = _Ending(task, end)
+    if not task.textbook.is_scheduled and _trend.is_at_rest(history):
+        fix = _stall_remedy(plan, ending)
         return f"{message}, and further steps would be lost in rounding: {fix} or raise tol"
-    if _is_linear(landscape, settings):
-        return message + _forecast(landscape, settings, end)
-    advise = _batch_advice if _is_batched(landscape, settings) else _full_batch_advice
-    return f"{message}. {advise(landscape, settings, end, history)}, {_other_remedies(settings)}"
+    if ending.is_linear:
+        return message + _forecast(plan, ending)
+    advise = _batch_advice if task.textbook.is_batched else _full_batch_advice
+    return f"{message}. {advise(ending, history)}, {_other_remedies(plan)}"
 
 
-def _stall_remedy(landscape: Landscape, settings: Settings, end: Checkpoint) -> str:
-    if _last_rate(settings, end.step) < _TINY_RATE * stable_limit(landscape, settings):
+def _stall_remedy(plan: Plan, ending: _Ending) -> str:
+    if ending.rate < _TINY_RATE * ending.limit:
         return "raise learning_rate"
-    return _untuned(settings) + "," if settings.standardize else "set standardize=True"
+    return f"{_untuned(plan)}," if ending.objective.is_standardized else "set standardize=True"
 
 
-def _other_remedies(settings: Settings) -> str:
-    scaling = "" if settings.standardize else "set standardize=True, "
-    return f"{scaling}or {_untuned(settings)}. {_TOL_OFF}"
+def _other_remedies(plan: Plan) -> str:
+    scaling = "" if plan.task.objective.is_standardized else "set standardize=True, "
+    return f"{scaling}or {_untuned(plan)}. {_TOL_OFF}"
 
 
-def _forecast(landscape: Landscape, settings: Settings, end: Checkpoint) -> str:
+def _forecast(plan: Plan, ending: _Ending) -> str:
     """The rest of the warning for linear steps, whose future the eigenvalues tell."""
-    go_on = f". {_GO_ON}, {_other_remedies(settings)}"
-    run_seconds = end.step * step_seconds(landscape.data)
-    if not has_cheap_modes(landscape, _FORECAST_SECONDS + _FORECAST_SHARE * run_seconds):
+    objective, end, rate = ending.objective, ending.end, ending.rate
+    go_on = f". {_GO_ON}, {_other_remedies(plan)}"
+    run_seconds = end.step * step_seconds(objective.data)
+    if not objective.spectrum.has_modes_within(_FORECAST_SECONDS + _FORECAST_SHARE * run_seconds):
         return go_on
-    rate, limit = _last_rate(settings, end.step), stable_limit(landscape, settings)
-    if settings.optimizer == "gd":
-        more = steps_needed(landscape, rate, end.weights, end.levels[THRESHOLD])
+    limit = ending.limit
+    if ending.optimizer.is_plain:
+        more = _trend.steps_needed(objective, rate, end.weights, end.threshold)
     else:
-        more = math.inf if rate >= limit else 0.0  # of momentum, only the limit is known
+        more = math.inf if rate >= limit else 0.0  # of the others, only the limit is known
     if not more:
         return go_on
     if more == math.inf:
@@ -161,24 +166,24 @@ def _forecast(landscape: Landscape, settings: Settings, end: Checkpoint) -> str:
     total = end.step + more
     if total > MAX_STEPS:
         advice = "Raise learning_rate" if rate < _TINY_RATE * limit else "Add l2"
-        return f", and no max_iter would be enough. {advice}, {_other_remedies(settings)}"
-    unit = 10 ** max(int(math.log10(total)) - 1, 0)  # rounds up to two digits
+        return f", and no max_iter would be enough. {advice}, {_other_remedies(plan)}"
+    unit = 10 ** max(int(math.log10(total)) + 1 - _FORECAST_DIGITS, 0)
     return f"; about {math.ceil(total / unit) * unit:,} would be needed{go_on}"
 
 
-def _batch_advice(
-    landscape: Landscape, settings: Settings, end: Checkpoint, history: History
-) -> str:
+def _batch_advice(ending: _Ending, history: History) -> str:
     """What holds mini-batches back, and how to remove it."""
-    rate, is_falling = _last_rate(settings, end.step), _trend.is_falling(history, is_noisy=True)
-    is_at_floor = not is_falling and _trend.is_at_noise_floor(landscape, settings, history, rate)
+    textbook = ending.textbook
+    is_falling = _trend.is_falling(history, is_noisy=True)
     lower = "a smaller learning_rate, a falling schedule"
-    if settings.scheduled:
+    if textbook.is_scheduled:
         lower = "a schedule that falls further"
     remedy = f"Lower the floor with {lower} or a larger batch_size"
-    if is_at_floor:
+    if not is_falling and _trend.is_at_noise_floor(
+        ending.objective, textbook, history, ending.rate
+    ):
         return f"Mini-batches hover at a noise floor, which grows with the rate. {remedy}"
-    if not settings.scheduled:
+    if not textbook.is_scheduled:
         return (
             "More steps would lower the cost, but only to the noise floor of mini-batches, "
             f"unless the rows can be fitted exactly. {remedy}"
@@ -188,22 +193,19 @@ def _batch_advice(
     return _GO_ON
 
 
-def _full_batch_advice(
-    landscape: Landscape, settings: Settings, end: Checkpoint, history: History
-) -> str:
+def _full_batch_advice(ending: _Ending, history: History) -> str:
     """What holds a full-batch run back, and how to remove it."""
     is_falling = _trend.is_falling(history, is_noisy=False)
-    is_fixed = _has_fixed_steps(landscape, settings)
-    if is_falling or (is_falling is None and not is_fixed):
+    if is_falling or (is_falling is None and not ending.has_fixed_steps):
         return _GO_ON
     # A level cost also goes with a run that has only the last digits of its weights to find.
-    cost = end.levels[COST]
-    gain = _trend.sure_gain(landscape, settings, end.weights)
-    if not _is_clearly_above(landscape, cost, max(cost - gain, 0.0)):
+    cost = ending.end.cost
+    gain = _trend.sure_gain(ending.objective, ending.end.weights)
+    if not _is_clearly_above(ending.objective, cost, max(cost - gain, 0.0)):
         return _GO_ON
-    if is_fixed and _last_rate(settings, end.step) < stable_limit(landscape, settings):
+    if ending.has_fixed_steps and ending.rate < ending.limit:
         return _GO_ON
-    if not settings.scheduled:
+    if not ending.textbook.is_scheduled:
         return "The steps overshoot the minimum. Lower learning_rate, use a falling schedule"
     return (
         "The cost has levelled off above its minimum. Change the schedule, whose late "

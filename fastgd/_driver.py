@@ -1,106 +1,78 @@
-"""Running a job to its end, or to Ctrl-C, and building the Result."""
+"""The one outer loop: it runs a plan to its end, or to Ctrl-C, and builds the `Result`."""
 
-import numpy as np
+import math
 
 from fastgd._diagnostics import has_diverged
-from fastgd._engines import plan
-from fastgd._engines.run import STATUSES, Checkpoint, Run
-from fastgd._history import History
-from fastgd._job import Job
-from fastgd._kernels.step import COST
+from fastgd._kernels.losses import Squared
+from fastgd._plan import Plan
+from fastgd._prediction import r_squared
 from fastgd._progress import Progress
-from fastgd._result import Result, r_squared
+from fastgd._recording.recorder import Recorder
+from fastgd._result import Result
+from fastgd._solvers.checkpoint import Checkpoint
+from fastgd._solvers.solver import Solver
 from fastgd._status import Status
 
 # A schedule that falls to zero can meet step_tol at any cost.
 _UNSETTLED = Status.MAX_ITER, Status.STEP_TOL
+_LEAST_LOSS_SHARE = 1e-6  # of the cost: taking the penalty off then leaves ten digits of the loss
 
 
-def complete(job: Job, progress: Progress) -> Result:
+def run(plan: Plan, progress: Progress) -> Result:
     """Divergence and Ctrl-C are statuses here; it is for the caller to raise."""
-    run, validation = job.start(), job.validation
-    # Ctrl-C can strike between any two instructions, so all that is safe is replaced at once.
-    safe: tuple[Checkpoint, int] = run.start, 0
-    validation_costs = np.empty(len(run.monitor.planned) if validation else 0)
-    status = Status.INTERRUPTED
-    try:
-        for code in run.bursts():
-            if validation is not None:
-                new = slice(safe[1], run.rows)
-                steps = run.monitor.planned[new]
-                validation_costs[new] = validation.costs(steps, run.monitor.history[new])
-            safe = run.checkpoint(), run.rows
-            status = STATUSES.get(code, Status.INTERRUPTED)  # unless it goes on to an end
-            progress.show(run.step, run.monitor.levels[COST])
-    except KeyboardInterrupt:
-        status = Status.INTERRUPTED
+    task, recording = plan.task, plan.recording
+    start = plan.start._replace(weights=recording.narrowed(plan.start.weights))
+    solver = plan.solver(task, start)
+    recorder = Recorder(recording, solver.records, task.objective.coordinates)
 
-    end, rows = safe
-    history = _history(job, run, end, rows, status, validation_costs)
-    if status in _UNSETTLED and has_diverged(job.landscape, job.settings, end, history.cost[0]):
+    status, end, rows = _descend(solver, recorder, progress)
+    if status is Status.INTERRUPTED and math.isnan(end.cost):
+        end = end._replace(cost=solver.evaluate(end.weights).cost)
+    history = recorder.history(rows, end.step, end.weights, end.cost, end.intercept)
+    if status in _UNSETTLED and has_diverged(task, end, history.cost[0]):
         status = Status.DIVERGED
-    error, statistics = _mean_squared_error(job, run, end, history), job.landscape.statistics
-    settings = job.settings._replace(learning_rate=None) if job.settings.scheduled else job.settings
+
+    error = _mean_squared_error(solver, end)
     return Result(
         status=status,
-        engine=job.engine,
+        engine=plan.engine,
         history=history,
         rmse=error**0.5,
-        r2=r_squared(error, float(statistics.variance[-1]), float(statistics.mean[-1])),
-        n_rows=job.landscape.data.n,
-        target_name=job.target_name,
-        _settings=settings,
-        _checkpoint=end,
-        _provenance=job.provenance,
+        r2=r_squared(error, task.objective.data.statistics()),
+        n_rows=task.objective.data.n,
+        target_name=plan.target_name,
+        _settings=plan.settings,
+        _checkpoint=end._replace(weights=recording.widened(end.weights)),
+        _provenance=plan.provenance,
     )
 
 
-def _history(
-    job: Job, run: Run, end: Checkpoint, rows: int, status: Status, validation_costs: np.ndarray
-) -> History:
-    """The planned rows before the end, and then the last step, after any resumed ones."""
-    planned, table = run.monitor.planned, run.monitor.history
-    last = rows - 1 if rows and planned[rows - 1] == end.step else rows
-    iteration = planned[: last + 1].copy()
-    iteration[last], table[last] = end.step, run.last_row(end, status)
-    if job.validation is not None:
-        validation_costs[last] = job.validation.costs(iteration[last:], table[last : last + 1])[0]
-    if 2 * last < len(table):
-        table = table[: last + 1].copy()  # let go of the room that a short run did not use
-    table = table[: last + 1]
-    columns = [iteration, table[:, -1], table[:, -2], table[:, :-2], validation_costs[: last + 1]]
-    names = job.landscape.data.labels.names
-    if job.resume is not None:
-        earlier, names = job.resume.history, names or job.resume.feature_names
-        kept = earlier.iteration < iteration[0]
-        if job.settings.history == job.resume._settings.history:
-            is_default = job.settings.history == "auto"
-            room = plan.default_rows(job.landscape.data) - last if is_default else 0
-            kept[kept] = plan.kept_on_resume(earlier.iteration[kept], job.planned, room)
-        before = (
-            earlier.iteration,
-            earlier.cost,
-            earlier.intercept,
-            earlier.coef,
-            earlier.validation_cost,
-        )
-        columns = [
-            new if old is None else np.concatenate([old[kept], new])
-            for old, new in zip(before, columns, strict=True)
-        ]
-    iteration, cost, intercept, coef, validation_cost = columns
-    return History(
-        iteration, cost, intercept, coef, validation_cost if job.validation else None, names
-    )
+def _descend(
+    solver: Solver, recorder: Recorder, progress: Progress
+) -> tuple[Status, Checkpoint, int]:
+    """How and where the run ended, and how many of its records are finished."""
+    # Ctrl-C can strike between any two instructions, so all that is safe is replaced at once.
+    end, rows = safe = solver.start, 0
+    try:
+        while True:
+            status = solver.advance()
+            recorder.finish(slice(rows, solver.rows))
+            end, rows = safe = solver.checkpoint(), solver.rows
+            progress.show(end.step, solver.latest_cost)
+            if status is not None:
+                return status, end, rows
+    except KeyboardInterrupt:
+        return Status.INTERRUPTED, *safe
 
 
-def _mean_squared_error(job: Job, run: Run, end: Checkpoint, history: History) -> float:
-    cost, landscape = float(history.cost[-1]), job.landscape
-    loss = cost - landscape.penalty(history.coef[-1])
-    if job.settings.loss != "huber" and loss >= 1e-6 * cost:
-        return 2 * loss / job.settings.loss_factor
-    sweeper, objective = landscape.source(job.engine, None)
-    run.weights[: run.d + 1] = end.weights
-    return (
-        2 * float(sweeper(run.weights)[run.d + 1]) * objective.cost_norm / job.settings.loss_factor
-    )
+def _mean_squared_error(solver: Solver, end: Checkpoint) -> float:
+    objective = solver.objective
+    multiple = objective.loss.multiple
+    if objective.loss.is_quadratic:
+        mean_loss = end.cost - objective.penalty_at(end.weights)
+        if not mean_loss >= _LEAST_LOSS_SHARE * end.cost:
+            mean_loss = solver.evaluate.mean_loss(end.weights)
+    else:
+        evaluator = objective.with_loss(Squared(multiple)).evaluator(solver.task.has_many_passes)
+        mean_loss = evaluator.mean_loss(end.weights)
+    return 2 * mean_loss / multiple

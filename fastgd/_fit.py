@@ -4,9 +4,9 @@ import warnings
 from typing import Any, Unpack
 
 from fastgd._diagnostics import divergence_message, warning_message
-from fastgd._driver import complete
-from fastgd._job import Job
+from fastgd._driver import run
 from fastgd._options import Options
+from fastgd._plan import make_plan
 from fastgd._progress import Progress
 from fastgd._result import Result
 from fastgd._status import ConvergenceWarning, DivergenceError, Status
@@ -64,16 +64,16 @@ def fit(X: Any, y: Any, **options: Unpack[Options]) -> Result:
     """
     result = options.get("resume")
     try:
-        job = Job(X, y, options)
-        with Progress(job.settings.progress, job.settings.max_iter or 0) as progress:
-            result = complete(job, progress)
-        landscape, settings, end = job.landscape, job.settings, result._checkpoint
+        plan = make_plan(X, y, options)
+        with Progress(plan.settings.progress, plan.task.stop.max_iter) as progress:
+            result = run(plan, progress)
+        end = result._checkpoint
         if result.status == Status.INTERRUPTED:
             raise KeyboardInterrupt
         if result.status == Status.DIVERGED:
-            raise DivergenceError(divergence_message(landscape, settings, end), result)
-        if result.status in (Status.MAX_ITER, Status.STALLED) and settings.tol:
-            message = warning_message(landscape, settings, end, result.status, result.history)
+            raise DivergenceError(divergence_message(plan, end), result)
+        if result.status in (Status.MAX_ITER, Status.STALLED) and plan.task.stop.tol:
+            message = warning_message(plan, end, result.status, result.history)
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
     except KeyboardInterrupt as interrupt:
         interrupt.result = result  # type: ignore[attr-defined]

@@ -1,7 +1,7 @@
 """The recorded steps of a run."""
 
 import dataclasses
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -39,9 +39,12 @@ class History:
     feature_names: tuple[str, ...] | None
 
     def __post_init__(self) -> None:
-        for array in self.iteration, self.cost, self.intercept, self.coef, self.validation_cost:
-            if array is not None:
-                array.flags.writeable = False
+        for array in arrays_of(self).values():
+            array.flags.writeable = False
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields)
+        self.__post_init__()  # a copied or unpickled array is writable again
 
     def __len__(self) -> int:
         return len(self.iteration)
@@ -74,3 +77,14 @@ class History:
         names = self.feature_names or default_names(self.coef.shape[1])
         labels = [f"coef[{name}]" if name in columns else name for name in names]
         return pd.concat([pd.DataFrame(columns), pd.DataFrame(self.coef, columns=labels)], axis=1)
+
+
+def arrays_of(history: History) -> dict[str, np.ndarray]:
+    """Those that it has, by name."""
+    return {name: each for name, each in vars(history).items() if isinstance(each, np.ndarray)}
+
+
+def from_arrays(arrays: dict[str, np.ndarray], feature_names: tuple[str, ...] | None) -> History:
+    """The inverse of `arrays_of`."""
+    fields: dict[str, Any] = {"validation_cost": None, **arrays}
+    return History(**fields, feature_names=feature_names)

@@ -1,221 +1,249 @@
-"""Keywords to checked settings."""
+"""Every option, declared once for the library and the command line, and its checks.
 
-import difflib
-import math
-import numbers
+This imports nothing slow, so that `fastgd --help` is instant.
+"""
+
+import collections
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypeAlias, TypedDict
 
-import numpy as np
-from numpy.typing import ArrayLike
+from fastgd import _checks
+from fastgd._checks import OneOf, Schedule, at_least_zero, flag, fraction, optional, positive, whole
 
-Schedule = Callable[[np.ndarray], ArrayLike]
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import ArrayLike
 
-MAX_STEPS = 10**18
-CHOICES = {
-    "optimizer": ("auto", "gd", "momentum", "nesterov", "adam"),
-    "loss": ("half_mse", "mse", "huber"),
-    "engine": ("auto", "fused", "gram", "spectral"),
+
+class Kind(NamedTuple):
+    """A loss or an optimizer: its class, which is given the `constants` and then the `options`."""
+
+    class_name: str
+    options: tuple[str, ...] = ()
+    constants: tuple[Any, ...] = ()
+
+
+LOSSES = {  # in _kernels/losses.py
+    "half_mse": Kind("Squared", constants=(1.0,)),
+    "mse": Kind("Squared", constants=(2.0,)),
+    "huber": Kind("Huber", options=("huber_delta",)),
 }
-# These steer or watch a run without changing its iterates, so a resumed run may change them.
-ADJUSTABLE = ("max_iter", "tol", "step_tol", "history", "engine", "n_threads", "progress")
-_ARRAYS = ("init", "resume", "sample_weight", "validation")
+OPTIMIZERS = {  # in _kernels/optimizers.py
+    "gd": Kind("GradientDescent"),
+    "momentum": Kind("Momentum", options=("momentum",)),
+    "nesterov": Kind("Nesterov", options=("momentum",)),
+    "adam": Kind("Adam"),
+}
+_KINDS = {"loss": LOSSES, "optimizer": OPTIMIZERS}
+# The options that only some kinds take, each with the option that chooses the kind.
+PARAMETERS = {
+    name: chooser
+    for chooser, kinds in _KINDS.items()
+    for kind in kinds.values()
+    for name in kind.options
+}
+
+_LARGEST_SEED = 9 * 10**18  # fits a signed 64-bit integer
+
+
+class Role(NamedTuple):
+    may_change_on_resume: bool
+    is_saved: bool
+
+
+SHAPES = Role(may_change_on_resume=False, is_saved=True)  # the iterates depend on it
+STEERS = Role(may_change_on_resume=True, is_saved=True)  # how far they go, and which are kept
+LOCAL = Role(may_change_on_resume=True, is_saved=False)  # it concerns one call on one machine
+
+
+class Flag(NamedTuple):
+    """How the command line reads a value. Choices and yes or no need none."""
+
+    metavar: str
+    read: Callable[[str], Any] = float
+    nargs: str | None = None
+
+
+class Option(NamedTuple):
+    default: Any
+    check: _checks.Check | None  # None if it holds data, which is checked with the rest of that
+    help: str | None = None  # None: the command line has no such flag, or one of its own
+    flag: Flag | None = None
+    role: Role = SHAPES
+    if_unused: str = "needs {takers}"  # the error, for one of `PARAMETERS`
+
+
+def _read_history(text: str) -> Any:
+    if text.lower() in ("auto", "none"):
+        return None if text.lower() == "none" else "auto"
+    return [float(step) for step in text.split(",") if step] if "," in text else float(text)
 
 
 class Options(TypedDict, total=False):
     """The keywords of `fastgd.fit`."""
 
-    learning_rate: float | Schedule | None
-    optimizer: Literal["auto", "gd", "momentum", "nesterov", "adam"]
-    momentum: float
-    max_iter: float | None
-    tol: float
-    step_tol: float | None
-    init: ArrayLike | None
-    resume: Any
-    loss: Literal["half_mse", "mse", "huber"]
-    huber_delta: float | None
-    l2: float
-    l1: float
-    sample_weight: Any
-    fit_intercept: bool
-    standardize: bool
-    batch_size: int | None
-    seed: int
-    history: Literal["auto"] | int | Sequence[int] | np.ndarray | None
-    validation: tuple[Any, Any] | None
-    engine: Literal["auto", "fused", "gram", "spectral"]
-    n_threads: int | None
-    progress: bool | None
+    learning_rate: Annotated[
+        float | Schedule | None,
+        Option(None, optional(_checks.rate), "take textbook steps at this rate", Flag("R")),
+    ]
+    optimizer: Annotated[
+        str, Option("auto", OneOf("auto", *OPTIMIZERS), "auto: gd given a rate, else self-tuning")
+    ]
+    momentum: Annotated[float, Option(0.9, fraction, "of the velocity, from 0 to 1", Flag("M"))]
+    max_iter: Annotated[
+        float | None,
+        Option(None, optional(whole(0)), "most steps, such as 2.5e6", Flag("N"), STEERS),
+    ]
+    tol: Annotated[
+        float,
+        Option(1e-10, at_least_zero, "convergence test; 0 takes every step", Flag("T"), STEERS),
+    ]
+    step_tol: Annotated[
+        float | None,
+        Option(None, optional(positive), "stop once no weight moves this far", Flag("T"), STEERS),
+    ]
+    init: Annotated[
+        "ArrayLike | None",
+        Option(None, None, "start weights, intercept first", Flag("W", nargs="+")),
+    ]
+    resume: Annotated[Any, Option(None, None)]
+    loss: Annotated[str, Option("half_mse", OneOf(*LOSSES), "what each residual costs")]
+    huber_delta: Annotated[
+        float | None,
+        Option(
+            None,
+            optional(positive),
+            "in the units of the target",
+            Flag("D"),
+            if_unused="cannot be combined with a squared loss: set {takers} or leave it out",
+        ),
+    ]
+    l2: Annotated[float, Option(0.0, at_least_zero, "ridge penalty", Flag("A"))]
+    l1: Annotated[float, Option(0.0, at_least_zero, "lasso penalty", Flag("A"))]
+    sample_weight: Annotated[Any, Option(None, None)]
+    fit_intercept: Annotated[bool, Option(True, flag, "fit a constant term")]
+    standardize: Annotated[bool, Option(False, flag, "descend on z-scored columns")]
+    batch_size: Annotated[
+        int | None, Option(None, optional(whole(1)), "rows in a mini-batch", Flag("N", int))
+    ]
+    seed: Annotated[
+        int, Option(0, whole(0, _LARGEST_SEED), "for shuffling mini-batches", Flag("N", int))
+    ]
+    history: Annotated[
+        "Literal['auto'] | int | Sequence[int] | np.ndarray | None",
+        Option(
+            "auto",
+            optional(_checks.history),
+            "auto, none, N, or steps such as 1,10,99",
+            Flag("N", _read_history),
+            STEERS,
+        ),
+    ]
+    validation: Annotated[tuple[Any, Any] | None, Option(None, None)]
+    engine: Annotated[
+        str,
+        Option(
+            "auto",
+            OneOf("auto", "fused", "gram", "spectral"),
+            "all give the same iterates",
+            role=STEERS,
+        ),
+    ]
+    n_threads: Annotated[
+        int | None, Option(None, optional(whole(1)), "most threads", Flag("N", int), LOCAL)
+    ]
+    progress: Annotated[
+        bool | None, Option(None, optional(flag), "show a progress bar", role=LOCAL)
+    ]
 
 
-class Settings(NamedTuple):
-    """Every option that is not data. `optimizer` stays "auto" for the self-tuning descent."""
+OPTIONS: dict[str, Option] = {
+    name: annotation.__metadata__[0] for name, annotation in Options.__annotations__.items()
+}
+DEFAULTS = {name: option.default for name, option in OPTIONS.items() if option.check}
 
-    learning_rate: float | Schedule | None = None
-    optimizer: str = "auto"
-    momentum: float = 0.9
-    max_iter: int | None = None
-    tol: float = 1e-10
-    step_tol: float | None = None
-    loss: str = "half_mse"
-    huber_delta: float | None = None
-    l2: float = 0.0
-    l1: float = 0.0
-    fit_intercept: bool = True
-    standardize: bool = False
-    batch_size: int | None = None
-    seed: int = 0
-    history: str | int | tuple[int, ...] | None = "auto"
-    engine: str = "auto"
-    n_threads: int | None = None
-    progress: bool | None = None
-
-    @property
-    def self_tuning(self) -> bool:
-        return self.optimizer == "auto"
-
-    @property
-    def scheduled(self) -> bool:
-        return callable(self.learning_rate)
-
-    @property
-    def loss_factor(self) -> float:
-        """The loss, as a multiple of half the squared residual."""
-        return 2.0 if self.loss == "mse" else 1.0
+# A checked value for each option that is not data. `optimizer` stays "auto" only for the
+# self-tuning descent.
+if TYPE_CHECKING:
+    Settings: TypeAlias = Any  # its fields are known only at run time
+else:
+    Settings = collections.namedtuple("Settings", DEFAULTS, defaults=DEFAULTS.values())
 
 
 def parse(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Check each given option on its own. Those that hold data are left to their readers."""
+    """Check each given option on its own. Those that hold data are left out."""
     parsed = {}
     for name, value in options.items():
-        if name in _PARSERS:
-            parsed[name] = _PARSERS[name](name, value)
-        elif name not in _ARRAYS:
-            close = difflib.get_close_matches(name, [*_PARSERS, *_ARRAYS], n=1)
+        if name not in OPTIONS:
+            import difflib
+
+            close = difflib.get_close_matches(name, OPTIONS, n=1)
             hint = f"; did you mean {close[0]!r}?" if close else ""
             raise TypeError(f"unknown option {name!r}{hint}")
+        if check := OPTIONS[name].check:
+            parsed[name] = check(name, value)
     return parsed
 
 
+def _is_taken(parameter: str, settings: Settings) -> bool:
+    chooser = PARAMETERS[parameter]
+    kind = _KINDS[chooser].get(getattr(settings, chooser))
+    return kind is not None and parameter in kind.options
+
+
 def new_settings(given: Mapping[str, Any]) -> Settings:
-    """The settings of a new run, from parsed options."""
+    """The settings of a new run, from parsed options. One that would have no effect is an error."""
     if given.get("optimizer", "auto") == "auto" and given.get("learning_rate") is not None:
         given = {**given, "optimizer": "gd"}
     settings = Settings(**given)
-    if "momentum" in given and settings.optimizer not in ("momentum", "nesterov"):
-        raise ValueError("momentum needs optimizer='momentum' or optimizer='nesterov'")
+    for name, chooser in PARAMETERS.items():
+        if given.get(name) is not None and not _is_taken(name, settings):
+            takers = [key for key, kind in _KINDS[chooser].items() if name in kind.options]
+            choices = " or ".join(f"{chooser}={key!r}" for key in takers)
+            raise ValueError(f"{name} {OPTIONS[name].if_unused.format(takers=choices)}")
+    if settings.batch_size is not None and settings.optimizer == "auto":
+        raise ValueError(
+            "batch_size cannot be combined with the self-tuning descent: "
+            "give a learning_rate or name an optimizer"
+        )
+    if settings.seed and settings.batch_size is None:
+        raise ValueError(
+            "seed cannot be combined with full-batch descent: "
+            "it only shuffles mini-batches; set batch_size"
+        )
     return settings
 
 
-def resumed_settings(given: Mapping[str, Any], earlier: Settings, scheduled: bool) -> Settings:
+def resumed_settings(given: Mapping[str, Any], earlier: Settings, is_scheduled: bool) -> Settings:
     """The settings of a run that carries on from one with `earlier` settings."""
     changes = {}
     for name, value in given.items():
-        if name in ADJUSTABLE or (scheduled and name == "learning_rate" and callable(value)):
+        is_the_schedule = is_scheduled and name == "learning_rate" and callable(value)
+        if OPTIONS[name].role.may_change_on_resume or is_the_schedule:
             changes[name] = value
         elif value not in (None, "auto", getattr(earlier, name)):
             raise ValueError(
                 f"resume carries on with the run's own settings, so {name} cannot change to "
                 f"{value!r}. To start from its weights with other settings, use init"
             )
-    if scheduled and "learning_rate" not in changes:
+    if is_scheduled and "learning_rate" not in changes:
         raise ValueError("the run to resume had a schedule: pass it again as learning_rate")
     return earlier._replace(**changes)
 
 
-def _number(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, not {value!r}")
-    if not math.isfinite(value):
-        raise ValueError(f"{name} must be finite, not {value}")
-    return float(value)
+def defining_options(settings: Settings) -> dict[str, Any]:
+    """Those that define a run: not the ones of a machine, nor any that it had no use for."""
+    unused = {name for name in PARAMETERS if not _is_taken(name, settings)}
+    if settings.batch_size is None:
+        unused.add("seed")
+    return {
+        name: value
+        for name, value in settings._asdict().items()
+        if OPTIONS[name].role.is_saved and name not in unused
+    }
 
 
-def _at_least_zero(name: str, value: Any) -> float:
-    if (number := _number(name, value)) < 0:
-        raise ValueError(f"{name} must be 0 or more, not {value}")
-    return number
-
-
-def positive(name: str, value: Any) -> float:
-    if (number := _number(name, value)) <= 0:
-        raise ValueError(f"{name} must be more than 0, not {value}")
-    return number
-
-
-def _fraction(name: str, value: Any) -> float:
-    if (number := _at_least_zero(name, value)) >= 1:
-        raise ValueError(f"{name} must be less than 1, not {value}")
-    return number
-
-
-def _whole(least: int, most: int = MAX_STEPS) -> Callable[[str, Any], int]:
-    def parse_whole(name: str, value: Any) -> int:
-        if not _number(name, value).is_integer() or not least <= value <= most:
-            raise ValueError(
-                f"{name} must be a whole number from {least} to {most:.0e}, not {value}"
-            )
-        return int(value)
-
-    return parse_whole
-
-
-def _flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
-
-
-def _choice(name: str, value: Any) -> str:
-    if not isinstance(value, str) or value not in CHOICES[name]:
-        raise ValueError(
-            f"{name} must be one of {', '.join(map(repr, CHOICES[name]))}, not {value!r}"
-        )
-    return str(value)
-
-
-def _rate(name: str, value: Any) -> float | Schedule:
-    return value if callable(value) else positive(name, value)
-
-
-def _history(name: str, value: Any) -> str | int | tuple[int, ...]:
-    if isinstance(value, str):
-        if value != "auto":
-            raise ValueError(f"history must be 'auto', None, a number or steps, not {value!r}")
-        return value
-    if np.ndim(value) == 0:
-        return _whole(1)(name, value)
-    steps = np.asarray(value)
-    if steps.ndim != 1 or steps.dtype.kind not in "iuf":
-        raise TypeError("history must be 'auto', None, a number or a flat sequence of steps")
-    wrong = ~((steps >= 0) & (steps <= MAX_STEPS) & (steps == np.floor(steps)))
-    if wrong.any():
-        raise ValueError(f"history must list whole steps from 0 on, not {steps[wrong][0]}")
-    return tuple(np.unique(steps.astype(np.int64)).tolist())
-
-
-def _optional(parser: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
-    return lambda name, value: None if value is None else parser(name, value)
-
-
-_PARSERS: dict[str, Callable[[str, Any], Any]] = {
-    "learning_rate": _optional(_rate),
-    "optimizer": _choice,
-    "momentum": _fraction,
-    "max_iter": _optional(_whole(0)),
-    "tol": _at_least_zero,
-    "step_tol": _optional(positive),
-    "loss": _choice,
-    "huber_delta": _optional(positive),
-    "l2": _at_least_zero,
-    "l1": _at_least_zero,
-    "fit_intercept": _flag,
-    "standardize": _flag,
-    "batch_size": _optional(_whole(1)),
-    "seed": _whole(0, 9 * 10**18),
-    "history": _optional(_history),
-    "engine": _choice,
-    "n_threads": _optional(_whole(1)),
-    "progress": _optional(_flag),
-}
+def cost_options(settings: Settings) -> dict[str, Any]:
+    """Those that say what a loss and a penalty cost."""
+    names = "loss", *LOSSES[settings.loss].options, "l2", "l1"
+    return {name: getattr(settings, name) for name in names}

@@ -1,4 +1,4 @@
-"""Fitted values for any kind of input."""
+"""Fitted values and scores, for any kind of input."""
 
 import functools
 from typing import Any
@@ -6,13 +6,18 @@ from typing import Any
 import numpy as np
 
 from fastgd._data import Data, as_data
+from fastgd._data.checks import refuse_missing
 from fastgd._data.convert import ColumnList, Labels, Names
 from fastgd._data.in_memory import as_matrix, is_dask
-from fastgd._data.local import refuse_missing
 from fastgd._data.names import select_by_name
 from fastgd._data.queries import collected
+from fastgd._data.statistics import Statistics
+from fastgd._kernels.losses import HALF_SQUARED
 
-_BLOCK_CELLS = 2**16  # cells converted to float64 at a time
+_BLOCK_CELLS = 2**16  # converted to float64 at a time, which stay in cache
+# Separate columns are sliced one by one in Python, and need more rows to repay that.
+_LEAST_ROWS, _LEAST_COLUMN_LIST_ROWS = 16, 4096
+_EXACT_FIT = 1e-9  # relative to a constant target: ten times the default `tol`
 
 
 def check_width(width: int, fitted: int, argument: str) -> None:
@@ -48,30 +53,44 @@ def _product(table: Any, coef: np.ndarray) -> np.ndarray:
     if isinstance(table, np.ndarray) and table.dtype == coef.dtype and table.flags.forc:
         return table @ coef
     fitted = np.empty(table.shape[0])
-    rows = max(_BLOCK_CELLS // len(coef), 4096 if isinstance(table, ColumnList) else 16)
+    least_rows = _LEAST_COLUMN_LIST_ROWS if isinstance(table, ColumnList) else _LEAST_ROWS
+    rows = max(_BLOCK_CELLS // len(coef), least_rows)
     for top in range(0, len(fitted), rows):
         fitted[top : top + rows] = table[top : top + rows].astype(float, copy=False) @ coef
     return fitted
 
 
 def matching_data(
-    X: Any, y: Any, sample_weight: Any, names: Names | None, d: int, **options: Any
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    names: Names | None,
+    d: int,
+    n_threads: int | None = None,
+    arguments: tuple[str, str] = ("X", "y"),
 ) -> Data:
     """Further data for a model of `d` columns, which have these `names` if any."""
-    argument = options.get("arguments", "X")[0]
+    argument = arguments[0]
     if y is None:
         raise TypeError(f"{argument} needs its target, but that is None")
-    data = as_data(select_by_name(X, names, argument), y, sample_weight, **options)
+    data = as_data(select_by_name(X, names, argument), y, sample_weight, n_threads, arguments)
     check_width(data.d, d, argument)
     return data
 
 
-def mean_squared_error(
+def r_squared(mean_squared_error: float, statistics: Statistics) -> float:
+    """A constant target is explained wholly or not at all."""
+    variance, mean = float(statistics.variance[-1]), float(statistics.mean[-1])
+    if variance:
+        return 1 - mean_squared_error / variance
+    return float(mean_squared_error <= (_EXACT_FIT * mean) ** 2)
+
+
+def score(
     X: Any, y: Any, sample_weight: Any, coef: np.ndarray, intercept: float, names: Names | None
-) -> tuple[float, float, float]:
-    """The weighted mean squared residual, and the variance and mean of y."""
+) -> float:
+    """R² on this data."""
     data = matching_data(X, y, sample_weight, names, len(coef))
-    statistics, weights = data.statistics(), data.zeros()
-    weights[: data.d], weights[data.d] = coef, intercept
-    error = data.gradient_pass(None, None, repeated=False)(weights)[data.d + 1] / statistics.weight
-    return float(error), float(statistics.variance[-1]), float(statistics.mean[-1])
+    statistics = data.statistics()
+    sums = data.gradient_pass(HALF_SQUARED)(np.append(coef, intercept))
+    return r_squared(sums.twice_loss / statistics.weight, statistics)

@@ -1,35 +1,21 @@
-"""What a fit returns, and its saved form."""
+"""What a fit returns."""
 
 import dataclasses
 import html
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from fastgd import _archive
-from fastgd._engines.run import Checkpoint
+from fastgd import _archive, _migration, _prediction, _storage
 from fastgd._files import FilePath
 from fastgd._history import History, default_names
-from fastgd._options import Settings, parse
-from fastgd._prediction import mean_squared_error, predict
+from fastgd._options import Settings
+from fastgd._provenance import Provenance  # pickles of 0.1.0 look for it in this module
+from fastgd._solvers.checkpoint import Checkpoint
 from fastgd._status import Status
 
-_SHOWN_WEIGHTS = 30
-_HISTORY_ARRAYS = ("iteration", "cost", "intercept", "coef", "validation_cost")
-
-
-class Provenance(NamedTuple):
-    """What a resumed run must be given again."""
-
-    fingerprint: int
-    validation_fingerprint: int | None
-    is_weighted: bool
-    is_scheduled: bool
-
-
-def r_squared(error: float, variance: float, mean: float) -> float:
-    """A constant target is explained wholly or not at all."""
-    return 1 - error / variance if variance else float(error <= (1e-9 * mean) ** 2)
+LABEL_WIDTH = 16  # of a report: its longest label, and a space
+_PRINTED_WEIGHTS, _NOTEBOOK_WEIGHTS = 1000, 30  # text can be searched; a cell should stay short
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -88,8 +74,7 @@ class Result:
     @property
     def learning_rate(self) -> float | None:
         """The rate, given or chosen. None for a schedule and for the self-tuning descent."""
-        rate = self._settings.learning_rate
-        return None if callable(rate) else rate
+        return self._settings.learning_rate
 
     @property
     def huber_delta(self) -> float | None:
@@ -98,19 +83,20 @@ class Result:
 
     def predict(self, X: Any) -> Any:
         """The fitted values: a 1-D array, or a lazy one for Dask. Frames are matched by name."""
-        return predict(X, self.coef, self.intercept, self.feature_names)
+        return _prediction.predict(X, self.coef, self.intercept, self.feature_names)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on this data."""
-        model = self.coef, self.intercept, self.feature_names
-        return r_squared(*mean_squared_error(X, y, sample_weight, *model))
+        return _prediction.score(X, y, sample_weight, self.coef, self.intercept, self.feature_names)
 
     def _facts(self) -> list[tuple[str, str]]:
         settings = self._settings
-        method = "self-tuning" if settings.self_tuning else settings.optimizer
-        if not settings.self_tuning:
-            rate = self.learning_rate
-            method += ", rate schedule" if rate is None else f", learning rate {rate:g}"
+        if settings.optimizer == "auto":
+            method = "self-tuning"
+        elif self.learning_rate is None:
+            method = f"{settings.optimizer}, rate schedule"
+        else:
+            method = f"{settings.optimizer}, learning rate {self.learning_rate:g}"
         if settings.batch_size:
             method += f", batches of {settings.batch_size:,}"
         terms = {"delta": settings.huber_delta, "l2": settings.l2, "l1": settings.l1}
@@ -140,9 +126,9 @@ class Result:
 
     def summary(self) -> str:
         """A plain-text report: how the run went, and the first and last weights."""
-        weights = self._weights(1000)
+        weights = self._weights(_PRINTED_WEIGHTS)
         name, first, last = (max(map(len, column)) for column in zip(*weights, strict=True))
-        lines = [f"{label:<16}{value}" for label, value in self._facts()]
+        lines = [f"{label:<{LABEL_WIDTH}}{value}" for label, value in self._facts()]
         table = [f"{a:<{name}}  {b:>{first}}  {c:>{last}}".rstrip() for a, b, c in weights]
         return "\n".join([*lines, "", *table])
 
@@ -159,83 +145,35 @@ class Result:
 
         tables = (
             "".join(f"<tr>{''.join(map(cell, row))}</tr>" for row in rows)
-            for rows in (self._facts(), self._weights(_SHOWN_WEIGHTS))
+            for rows in (self._facts(), self._weights(_NOTEBOOK_WEIGHTS))
         )
         return "".join(f'<table class="tex2jax_ignore">{table}</table>' for table in tables)
 
     def save(self, path: FilePath) -> None:
-        """Write the model, settings, optimizer state and history to one `.npz` file.
+        """Write the model, its history, its options and the solver's state to one `.npz` file.
 
         The data is not stored. `fastgd.load` reads the file back.
         """
-        checkpoint = self._checkpoint
-        header = {
-            "status": self.status,
-            "engine": self.engine,
-            "n_rows": self.n_rows,
-            "feature_names": self.feature_names,
-            "target_name": self.target_name,
-            "settings": self._settings._asdict(),
-            "provenance": self._provenance._asdict(),
-            "origin_step": checkpoint.origin_step,
-            "solver": checkpoint.solver,
-            "notes": dict(checkpoint.notes),
-        }
-        history = {name: getattr(self.history, name) for name in _HISTORY_ARRAYS}
-        arrays = {f"history_{name}": array for name, array in history.items() if array is not None}
-        arrays |= {
-            "scores": [self.rmse, self.r2],
-            "weights": checkpoint.weights,
-            "levels": checkpoint.levels,
-            "memory": checkpoint.memory or np.empty((0, len(checkpoint.weights))),
-        }
-        _archive.write(path, header, arrays)
+        _archive.write(path, _storage.encode(vars(self)))
+
+    # A pickle holds the saved format too, so that no private class becomes stored data.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _storage.encode(vars(self))._asdict()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "version" in state:
+            document = _archive.Document(**state)
+        else:
+            document = _migration.from_pickled_fields(state)
+        _archive.check_version(document.version, "the pickled result")
+        vars(self).update(_storage.decode(document))
 
 
 def load(path: FilePath) -> Result:
-    """Read what `Result.save` wrote. A damaged or newer file raises `ValueError`."""
-    header, arrays = _archive.read(path)
+    """Read what `Result.save` wrote in any release. A damaged or newer file raises `ValueError`."""
+    document = _archive.read(path)
     try:
-        return _restore(header, arrays)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        return Result(**_storage.decode(document))
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise _archive.damaged(path, f"{type(error).__name__}: {error}") from error
-
-
-def _restore(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Result:
-    rows, d = arrays["history_coef"].shape
-    provenance, names = Provenance(**header["provenance"]), header["feature_names"]
-    shapes = {"history_iteration": (rows,), "history_cost": (rows,), "history_intercept": (rows,)}
-    shapes |= {"scores": (2,), "weights": (d + 1,), "levels": (4,)}
-    if provenance.validation_fingerprint is not None:
-        shapes["history_validation_cost"] = (rows,)
-    agree = all(arrays[name].shape == shape for name, shape in shapes.items())
-    agree = agree and all(array.dtype.kind in "fi" for array in arrays.values())
-    _, width = arrays["memory"].shape
-    # The self-tuning descent keeps no state for empty columns.
-    agree = agree and (width == d + 1 or (width <= d and bool(header.get("solver"))))
-    if not (agree and rows and len(names or range(d)) == d):
-        raise ValueError("its arrays do not fit together")
-    columns: list[Any] = [arrays.get(f"history_{name}") for name in _HISTORY_ARRAYS]
-    history = History(*columns, feature_names=None if names is None else tuple(names))  # type: ignore[misc]
-    checkpoint = Checkpoint(
-        step=int(history.iteration[-1]),
-        weights=arrays["weights"],
-        levels=arrays["levels"],
-        memory=tuple(arrays["memory"]),
-        origin_step=int(header["origin_step"]),
-        solver=header.get("solver", ""),
-        notes=tuple(dict(header.get("notes", {})).items()),
-    )
-    rmse, r2 = arrays["scores"].tolist()
-    return Result(
-        status=Status(header["status"]),
-        engine=header["engine"],
-        history=history,
-        rmse=rmse,
-        r2=r2,
-        n_rows=header["n_rows"],
-        target_name=header["target_name"],
-        _settings=Settings(**parse(header["settings"])),
-        _checkpoint=checkpoint,
-        _provenance=provenance,
-    )

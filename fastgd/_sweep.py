@@ -5,15 +5,19 @@ import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Unpack
 
-from fastgd._driver import complete
-from fastgd._job import Job
-from fastgd._options import Options, positive
+from fastgd._checks import positive
+from fastgd._driver import run
+from fastgd._options import Options
+from fastgd._plan import make_plan
 from fastgd._progress import Progress
 from fastgd._result import Result
 from fastgd._status import DivergenceError, Status
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SAME_COST = 1e-12  # relative: the rounding of a long sum, with a margin
+_FINE_TOL = 1e-8  # squared, it is rounding: runs that meet it have the same cost
 
 
 def _final_cost(result: Result) -> float:
@@ -40,8 +44,8 @@ class Sweep:
         tied = [
             result
             for result in stable
-            if math.isclose(_final_cost(result), _final_cost(lowest), rel_tol=1e-12)
-            or (result.converged and lowest.converged and lowest._settings.tol <= 1e-8)
+            if math.isclose(_final_cost(result), _final_cost(lowest), rel_tol=_SAME_COST)
+            or (result.converged and lowest.converged and lowest._settings.tol <= _FINE_TOL)
         ]
         return min(tied, key=lambda result: result.n_iter)
 
@@ -63,7 +67,7 @@ class Sweep:
 
 
 def sweep(X: Any, y: Any, learning_rates: Iterable[float], **options: Unpack[Options]) -> Sweep:
-    """Run `fit` at each rate, reading and reducing the data only once.
+    """Run `fit` at each rate, reading and compressing the data only once.
 
     Takes the options of `fit`, except `learning_rate` and `resume`. A run that diverges or
     does not converge says so in its status, with no error or warning. After Ctrl-C, the
@@ -86,11 +90,11 @@ def sweep(X: Any, y: Any, learning_rates: Iterable[float], **options: Unpack[Opt
         raise ValueError("learning_rates is empty")
     results: list[Result] = []
     try:
-        job = Job(X, y, {**options, "learning_rate": rates[0]}, runs=len(rates))
-        steps = job.settings.max_iter or 0
-        with Progress(job.settings.progress, steps * len(rates)) as progress:
+        plan = make_plan(X, y, {**options, "learning_rate": rates[0]}, runs=len(rates))
+        steps = plan.task.stop.max_iter
+        with Progress(plan.settings.progress, steps * len(rates)) as progress:
             for rate in rates:
-                results.append(complete(job.at_rate(rate), progress))
+                results.append(run(plan.at_rate(rate), progress))
                 if results[-1].status == Status.INTERRUPTED:
                     raise KeyboardInterrupt
                 progress.earlier_steps += steps

@@ -1,5 +1,6 @@
 """The scikit-learn estimator (the extra `sklearn`)."""
 
+import dataclasses
 import numbers
 from typing import Any, Self
 
@@ -8,15 +9,15 @@ from fastgd._interrupts import holding_interrupts
 with holding_interrupts():  # half an import of NumPy or Numba cannot be done again
     import numpy as np
 
+    from fastgd._checks import Schedule, positive
     from fastgd._data.convert import as_array, instance_of, is_arrow_column
     from fastgd._data.in_memory import as_matrix, is_dask, is_sparse
     from fastgd._data.names import column_labels, names_of
     from fastgd._data.queries import is_query
     from fastgd._extras import require
     from fastgd._fit import fit
-    from fastgd._options import Schedule, Settings, positive
-    from fastgd._prediction import mean_squared_error, predict
-    from fastgd._result import r_squared
+    from fastgd._options import DEFAULTS, PARAMETERS
+    from fastgd._prediction import predict, score
 
     require("sklearn", "sklearn")
 
@@ -30,7 +31,7 @@ def _is_lazy(value: Any) -> bool:
     return is_dask(value) or is_query(value)
 
 
-def _stand_in(X: Any) -> Any:
+def _without_rows(X: Any) -> Any:
     """No rows, but the columns of X in a form whose names every scikit-learn reads."""
     labels = column_labels(X)
     if labels is None:
@@ -57,6 +58,7 @@ def _row_weights(sample_weight: Any) -> Any:
     return sample_weight
 
 
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class GDRegressor(RegressorMixin, BaseEstimator):
     """`fastgd.fit` as a scikit-learn regressor. The parameters are its options.
 
@@ -68,48 +70,26 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         result_: The whole `Result`, with its history.
     """
 
-    def __init__(
-        self,
-        *,
-        learning_rate: float | Schedule | None = None,
-        optimizer: str = "auto",
-        momentum: float = 0.9,
-        max_iter: float | None = None,
-        tol: float = 1e-10,
-        step_tol: float | None = None,
-        init: Any = None,
-        loss: str = "half_mse",
-        huber_delta: float | None = None,
-        l2: float = 0.0,
-        l1: float = 0.0,
-        fit_intercept: bool = True,
-        standardize: bool = False,
-        batch_size: int | None = None,
-        seed: int = 0,
-        history: Any = "auto",
-        engine: str = "auto",
-        n_threads: int | None = None,
-        progress: bool | None = False,
-    ) -> None:
-        self.learning_rate = learning_rate
-        self.optimizer = optimizer
-        self.momentum = momentum
-        self.max_iter = max_iter
-        self.tol = tol
-        self.step_tol = step_tol
-        self.init = init
-        self.loss = loss
-        self.huber_delta = huber_delta
-        self.l2 = l2
-        self.l1 = l1
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.batch_size = batch_size
-        self.seed = seed
-        self.history = history
-        self.engine = engine
-        self.n_threads = n_threads
-        self.progress = progress
+    # Written out, since scikit-learn and editors read the signature. A test holds it to `OPTIONS`.
+    learning_rate: float | Schedule | None = None
+    optimizer: str = "auto"
+    momentum: float = 0.9
+    max_iter: float | None = None
+    tol: float = 1e-10
+    step_tol: float | None = None
+    init: Any = None
+    loss: str = "half_mse"
+    huber_delta: float | None = None
+    l2: float = 0.0
+    l1: float = 0.0
+    fit_intercept: bool = True
+    standardize: bool = False
+    batch_size: int | None = None
+    seed: int = 0
+    history: Any = "auto"
+    engine: str = "auto"
+    n_threads: int | None = None
+    progress: bool | None = False
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -121,7 +101,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         if instance_of(X, "pandas", "DataFrame") or (is_sparse(X) and X.ndim == 2):
             checked = X
         elif _is_lazy(X) or column_labels(X) is not None:
-            checked = _stand_in(X)
+            checked = _without_rows(X)
         else:
             return self._validate_array(X, reset)
         if checked.ndim != 2:
@@ -152,11 +132,11 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         X = self._validate(X, reset=True)
         _check_target(y)
         sample_weight = _row_weights(sample_weight)
-        options = {
-            name: getattr(self, name) for name in Settings._fields
-        }  # quicker than get_params
-        if options["momentum"] == 0.9:  # the default, which `fit` refuses where it has no use
-            del options["momentum"]
+        options = {name: getattr(self, name) for name in DEFAULTS}  # quicker than get_params
+        for name in PARAMETERS:  # `fit` refuses even the default of one that it has no use for
+            if options[name] == DEFAULTS[name]:
+                del options[name]
+        options["init"] = self.init
         self.result_ = fit(X, y, sample_weight=sample_weight, validation=validation, **options)
         self.coef_, self.intercept_ = self.result_.coef.copy(), self.result_.intercept
         self.n_iter_ = self.result_.n_iter
@@ -176,5 +156,4 @@ class GDRegressor(RegressorMixin, BaseEstimator):
             return super().score(X, y, sample_weight)  # warns that one row has no R²
         # scikit-learn would ignore the indexes, and compute lazy predictions apart from y.
         X = self._validate(X, reset=False)
-        model = self.coef_, self.intercept_, self._names_to_match(X)
-        return r_squared(*mean_squared_error(X, y, sample_weight, *model))
+        return score(X, y, sample_weight, self.coef_, self.intercept_, self._names_to_match(X))

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("tests.reference")
+pytest.register_assert_rewrite("tests.reference", "tests.plot.pictures")
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -31,7 +31,7 @@ def assert_same_bits(a, b):
         np.testing.assert_array_equal(getattr(a.history, name), getattr(b.history, name))
 
 
-def loss_and_slope(residual, loss, huber_delta):
+def loss_and_derivative(residual, loss, huber_delta):
     if loss == "huber":
         size = np.abs(residual)
         values = np.where(size <= huber_delta, size**2 / 2, huber_delta * (size - huber_delta / 2))
@@ -63,11 +63,11 @@ def descend(
     first, second, path, costs = np.zeros(d + 1), np.zeros(d + 1), [], []
     for step in range(max_iter + 1):
         coef = v[1:] / scale
-        values, slope = loss_and_slope(Z @ v - y, loss, huber_delta)
+        values, derivative = loss_and_derivative(Z @ v - y, loss, huber_delta)
         path.append(np.append(v[0] - coef @ centre, coef))
         costs.append(weight @ values / n + l2 / 2 * coef @ coef + l1 * np.abs(coef).sum())
         rows = np.arange(n) if batches is None else batches(step)
-        gradient = (weight * slope)[rows] @ Z[rows] / len(rows) + l2 * v * per_unit**2
+        gradient = (weight * derivative)[rows] @ Z[rows] / len(rows) + l2 * v * per_unit**2
         rate = learning_rate(np.array([step]))[0] if callable(learning_rate) else learning_rate
         direction, gain = gradient, 1.0
         if optimizer in ("momentum", "nesterov"):

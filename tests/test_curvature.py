@@ -1,13 +1,14 @@
-"""`curvature` leaves out zero eigenvalues, whether it factors the data or only passes over it."""
+"""`fastgd.curvature`, whether it factors the data or only passes over it."""
 
 import math
 
 import numpy as np
 import pytest
 import scipy.sparse
+from numpy.testing import assert_allclose
 
 import fastgd
-from tests.reference import assert_same_bits
+from tests.reference import assert_same_bits, regression
 
 random = np.random.default_rng(0)
 
@@ -101,3 +102,26 @@ def test_in_float64_that_direction_counts_and_descent_never_asks(engine):
     assert fastgd.curvature(X).smallest == pytest.approx(singular[-1] ** 2 / 2000, rel=1e-4, abs=0)
     options = {"optimizer": "gd", "max_iter": 100, "tol": 0, "engine": engine}
     assert_same_bits(fastgd.fit(X.astype(np.float32), y, **options), fastgd.fit(X, y, **options))
+
+
+@pytest.mark.parametrize("shape", [(60, 5), (4, 30)])
+def test_curvature_has_the_hessians_eigenvalues(shape):
+    cells, _ = regression(*shape)
+    design = np.column_stack([np.ones(len(cells)), cells])
+    hessian = 2 * design.T @ design / len(cells) + np.diag([0] + [0.1] * shape[1])
+    low, *_, high = np.linalg.eigvalsh(hessian)
+    found = fastgd.curvature(cells, loss="mse", l2=0.1)
+    expected = [2 / high, 2 / (low + high), high / low]
+    assert_allclose(
+        [found.max_learning_rate, found.best_learning_rate, found.condition_number], expected
+    )
+    steps = found.iterations_to_converge(1 / high)
+    assert (1 - low / high) ** steps <= 1e-10 < (1 - low / high) ** (steps - 1)
+    assert found.iterations_to_converge(2.01 / high) == math.inf
+
+
+def test_curvature_of_very_many_columns():
+    diagonal = np.append(np.linspace(1, 2, 49_999), 3)
+    found = fastgd.curvature(scipy.sparse.diags(np.sqrt(50_000 * diagonal)), fit_intercept=False)
+    assert found.largest == pytest.approx(3, rel=1e-5)
+    assert found.smallest == pytest.approx(1, rel=1e-2)

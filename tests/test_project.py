@@ -12,7 +12,7 @@ from matplotlib import pyplot
 
 import fastgd
 from fastgd._cli.arguments import FIT_OPTIONS
-from fastgd._options import CHOICES, Options, Settings
+from fastgd._options import OPTIONS
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,16 +22,17 @@ LAYERS = [
     "plot sklearn datasets",
     "_fit _sweep _curvature",
     "_driver",
-    "_job",
-    "_result _diagnostics",
-    "_prediction",
-    "_trend",
-    "_solvers",
-    "_history _engines",
+    "_diagnostics",
+    "_plan _trend",
+    "_result",
+    "_storage",
+    "_solvers _migration",
+    "_recording",
+    "_objective _prediction",
     "_data",
     "_linalg",
-    "_kernels _archive",
-    "_options _status _files _progress _extras",
+    "_kernels _archive _options",
+    "_cost_model _history _provenance _checks _status _files _progress _extras",
     "_interrupts",
 ]
 
@@ -76,12 +77,12 @@ def test_every_public_name_has_a_docstring():
 
 def test_every_option_reaches_every_interface():
     manual = (ROOT / "docs" / "options.md").read_text(encoding="utf-8")
-    for name in Options.__annotations__:
+    for name in OPTIONS:
         assert f"`{name}`" in manual
         assert name in fastgd.fit.__doc__
-    parameters = fastgd.sklearn.GDRegressor().get_params()
-    assert set(FIT_OPTIONS) == set(parameters) == {*Settings._fields, "init"}
-    assert all(tuple(FIT_OPTIONS[name]["choices"]) == CHOICES[name] for name in CHOICES)
+    defaults = {name: option.default for name, option in FIT_OPTIONS.items()}
+    assert fastgd.sklearn.GDRegressor().get_params() == defaults | {"progress": False}
+    assert set(OPTIONS) - set(FIT_OPTIONS) == {"resume", "sample_weight", "validation"}
 
 
 def imports():

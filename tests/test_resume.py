@@ -1,19 +1,16 @@
-"""Nothing is lost in a long run: Ctrl-C, resuming, saving and loading."""
+"""Nothing is lost in a long run: Ctrl-C and resuming."""
 
 import _thread
-import pickle
 import signal
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse
 
 import fastgd
-from tests.reference import assert_close, assert_same_bits, regression, weights_of
+from tests.reference import assert_same_bits, regression, weights_of
 
-FIXTURES = Path(__file__).parent / "fixtures"
 X, y = regression(60, 2)
 WEIGHT = np.linspace(0, 2, 60)
 
@@ -142,91 +139,3 @@ def test_ctrl_c_hands_back_a_run_that_resumes_exactly(name):
     total = stopped.n_iter + 10
     resumed = fastgd.fit(X, y, resume=stopped, max_iter=total, **again(options))
     assert_same_bits(resumed, fastgd.fit(X, y, max_iter=total, **options))
-
-
-def test_a_result_survives_saving_and_pickling(tmp_path):
-    frame, target = fastgd.datasets.job_prospects()
-    result = fastgd.fit(frame, target, validation=(frame, target))
-    result.save(tmp_path / "no suffix")
-    assert [path.name for path in tmp_path.iterdir()] == ["no suffix"]
-    for copy in fastgd.load(tmp_path / "no suffix"), pickle.loads(pickle.dumps(result)):
-        assert_same_bits(copy, result)
-        assert copy.summary() == result.summary()
-        assert copy.feature_names == ("AI", "MachineLearning")
-
-
-def test_a_version_1_file_opens_and_resumes():
-    loaded = fastgd.load(FIXTURES / "version1.npz")
-    x = np.array([1.0, 2, 3, 4])
-    assert (loaded.n_iter, loaded.learning_rate, loaded.initial_cost) == (10, 0.05, 20.5)
-    resumed = fastgd.fit(x, 1 + 2 * x, resume=loaded, max_iter=20)
-    unbroken = fastgd.fit(
-        x, 1 + 2 * x, optimizer="momentum", learning_rate=0.05, max_iter=20, tol=0
-    )
-    np.testing.assert_allclose(resumed.history.to_frame(), unbroken.history.to_frame(), rtol=1e-10)
-
-
-def test_a_damaged_file_is_refused_or_harmless(tmp_path):
-    path, result = tmp_path / "model.npz", fastgd.fit(X, y)
-    result.save(path)
-    whole, refused = path.read_bytes(), 0
-    cut = [whole[:size] for size in range(0, len(whole), 97)]
-    flipped = [
-        whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :] for at in range(0, len(whole), 11)
-    ]
-    for content in cut + flipped:
-        path.write_bytes(content)
-        try:
-            assert_same_bits(fastgd.load(path), result)
-        except ValueError as error:
-            assert "damaged" in str(error)
-            refused += 1
-    assert refused > len(cut) + len(flipped) // 2
-
-
-def test_a_newer_or_foreign_file_is_refused(tmp_path):
-    np.savez(tmp_path / "newer.npz", format_version=2)
-    with pytest.raises(ValueError, match="version 2, from a newer fastgd"):
-        fastgd.load(tmp_path / "newer.npz")
-    np.savez(tmp_path / "pickled.npz", format_version=1, header=np.array([{}], object))
-    with pytest.raises(ValueError, match="not a fastgd model"):
-        fastgd.load(tmp_path / "pickled.npz")
-
-
-def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
-    def fail(file, **arrays):
-        file.write(b"half")
-        raise OSError("disk full")
-
-    path = tmp_path / "model.npz"
-    path.write_bytes(b"old")
-    monkeypatch.setattr(np, "savez", fail)
-    with pytest.raises(OSError, match="disk full"):
-        fastgd.fit(X, y).save(path)
-    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"old"]
-
-
-def outliers_in_a_sparse_table():
-    """By arithmetic that is exact, since a saved run knows its data to the bit."""
-    cell = np.arange(300 * 200).reshape(300, 200)
-    table = (cell % 1009 * (cell % 1013) % 997 < 50) * (cell % 7 + 1.0)
-    target = table @ (np.arange(200) % 5) + np.arange(300) % 3 + 50 * (np.arange(300) % 17 == 0)
-    return scipy.sparse.csr_array(table), target
-
-
-UNTUNED_IN_VERSION_1 = {
-    "least_squares": {},
-    "huber": {"loss": "huber", "huber_delta": 1.0},
-    "huber_l1": {"loss": "huber", "huber_delta": 1.0, "l1": 0.01},
-}
-
-
-@pytest.mark.parametrize("name", UNTUNED_IN_VERSION_1)
-def test_an_unfinished_untuned_run_of_version_1_resumes(name):
-    cells, target = outliers_in_a_sparse_table()
-    begun = fastgd.load(FIXTURES / f"version1_untuned_{name}.npz")
-    resumed = fastgd.fit(cells, target, resume=begun, max_iter=1000)
-    assert (begun.n_iter, begun.converged, resumed.converged) == (1, False, True)
-    assert resumed.history.cost[:2] == pytest.approx(begun.history.cost)
-    expected = fastgd.fit(cells, target, **UNTUNED_IN_VERSION_1[name])
-    assert_close(weights_of(resumed), weights_of(expected), 1e-8)

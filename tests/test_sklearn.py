@@ -37,6 +37,11 @@ def test_options_reach_the_descent():
     assert model.n_iter_ == 50
 
 
+def test_it_starts_from_init():
+    model = GDRegressor(init=[5, 1, 2, 3, 4], learning_rate=0.01, max_iter=0, tol=0).fit(X, y)
+    assert (model.intercept_, model.coef_.tolist()) == (5, [1, 2, 3, 4])
+
+
 def test_pipeline_grid_search_and_pickle():
     pipeline = make_pipeline(StandardScaler(), GDRegressor())
     search = GridSearchCV(pipeline, {"gdregressor__l2": [100, 0]}, n_jobs=2).fit(X, y)

@@ -5,6 +5,8 @@ import codecs
 from typing import Any, NoReturn
 
 from fastgd import __version__
+from fastgd._checks import OneOf
+from fastgd._options import OPTIONS, Option
 
 _EXAMPLES = {
     "": """\
@@ -19,12 +21,6 @@ _EXAMPLES = {
   cat table.tsv | fastgd fit - --json""",
     "predict": "  fastgd predict model.npz new.csv --output prices.csv",
 }
-
-
-def _history(text: str) -> Any:
-    if text.lower() in ("auto", "none"):
-        return None if text.lower() == "none" else "auto"
-    return [float(step) for step in text.split(",") if step] if "," in text else float(text)
 
 
 def _separator(text: str) -> str:
@@ -42,32 +38,16 @@ def _encoding(text: str) -> str:
     return codecs.lookup(text).name
 
 
-# Passed on to `fastgd.fit` under the same names, if given.
-FIT_OPTIONS: dict[str, dict[str, Any]] = {
-    "learning_rate": {"type": float, "metavar": "R", "help": "take textbook steps at this rate"},
-    "max_iter": {"type": float, "metavar": "N", "help": "most steps, such as 2.5e6"},
-    "optimizer": {"choices": ["auto", "gd", "momentum", "nesterov", "adam"]},
-    "momentum": {"type": float, "metavar": "M", "help": "default 0.9"},
-    "tol": {"type": float, "metavar": "T", "help": "convergence test; 0 takes every step"},
-    "step_tol": {"type": float, "metavar": "T", "help": "stop once no weight moves this far"},
-    "init": {"type": float, "nargs": "+", "metavar": "W", "help": "start weights, intercept first"},
-    "loss": {"choices": ["half_mse", "mse", "huber"]},
-    "huber_delta": {"type": float, "metavar": "D", "help": "in the units of the target"},
-    "l2": {"type": float, "metavar": "A", "help": "ridge penalty"},
-    "l1": {"type": float, "metavar": "A", "help": "lasso penalty"},
-    "fit_intercept": {"action": argparse.BooleanOptionalAction},
-    "standardize": {"action": "store_true", "help": "descend on z-scored columns"},
-    "batch_size": {"type": int, "metavar": "N", "help": "rows in a mini-batch"},
-    "seed": {"type": int, "metavar": "N", "help": "for shuffling mini-batches"},
-    "history": {
-        "type": _history,
-        "metavar": "N",
-        "help": "auto, none, N, or steps such as 1,10,99",
-    },
-    "engine": {"choices": ["auto", "fused", "gram", "spectral"]},
-    "n_threads": {"type": int, "metavar": "N"},
-    "progress": {"action": argparse.BooleanOptionalAction, "help": "show a progress bar"},
-}
+FIT_OPTIONS = {name: option for name, option in OPTIONS.items() if option.help}
+
+
+def _flag_details(option: Option) -> dict[str, Any]:
+    if option.flag is not None:
+        metavar, read, nargs = option.flag
+        return {"metavar": metavar, "type": read, "nargs": nargs}
+    if isinstance(option.check, OneOf):
+        return {"choices": option.check.choices}
+    return {"action": argparse.BooleanOptionalAction}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -120,8 +100,10 @@ def parser() -> argparse.ArgumentParser:
     descent = fit.add_argument_group(
         "the descent, as in fastgd.fit", argument_default=argparse.SUPPRESS
     )
-    for name, details in FIT_OPTIONS.items():
-        descent.add_argument(f"--{name.replace('_', '-')}", **details)
+    for name, option in FIT_OPTIONS.items():
+        descent.add_argument(
+            f"--{name.replace('_', '-')}", help=option.help, **_flag_details(option)
+        )
 
     predict = add_command("predict", "apply a stored model to a table")
     predict.add_argument("model", metavar="MODEL", help="a file from fit --save")

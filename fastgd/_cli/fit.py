@@ -14,8 +14,7 @@ from fastgd._cli.arguments import FIT_OPTIONS
 from fastgd._cli.outputs import check_output
 from fastgd._cli.reader import read_table
 from fastgd._cli.table import Table
-
-_LABEL_WIDTH = 16  # as in `Result.summary`, whose lines follow
+from fastgd._result import LABEL_WIDTH
 
 
 class ColumnRoles(NamedTuple):
@@ -163,7 +162,7 @@ def _deliver(
         if flags.save:
             result.save(flags.save)
     finally:
-        lines = "\n".join(label.ljust(_LABEL_WIDTH) + text for label, text in notes)
+        lines = "\n".join(label.ljust(LABEL_WIDTH) + text for label, text in notes)
         print(lines, file=sys.stderr if flags.json else sys.stdout)
         print(_as_json(result) if flags.json else result.summary(), flush=True)
 

@@ -1,17 +1,19 @@
-"""Reducing a data set to a few rows with the same squared loss."""
+"""Compressing a data set to a few rows with the same squared loss."""
 
 import numpy as np
 from scipy.linalg import lapack
 
 from fastgd._data.data import Block, Data
-from fastgd._data.dense import Dense
-from fastgd._data.gram import factor_by_cholesky
-from fastgd._data.statistics import Compression, merge_compressions, triangle
+from fastgd._data.dense import NARROW_IF_SMALL, Dense
+from fastgd._data.statistics import Compression, merge_compressions
+from fastgd._kernels.losses import HALF_SQUARED
 from fastgd._kernels.simd import LANES
 from fastgd._linalg.factor import cholesky
+from fastgd._linalg.gram import factor_gram, triangle
 from fastgd._linalg.vectors import EPS
 
 _MAX_CONDITION = 1e6  # up to this, Cholesky keeps ten digits in every direction
+_LEAST_UNEXPLAINED = 1e-5  # of the variance of y; a smaller difference keeps under eleven digits
 _LEAST_PIVOT = 8 * EPS  # of a correlation matrix; dividing by a smaller one magnifies rounding
 _MOST_CANCELLATION = 1e6  # a sum so far below its terms still has nine digits
 
@@ -19,87 +21,94 @@ _MOST_CANCELLATION = 1e6  # a sum so far below its terms still has nine digits
 def compress(data: Data) -> Compression:
     """The data's compression, worked out once."""
     if data.compression is None:
-        data.statistics(with_covariance=data.n > data.d + 1)  # a distributed survey also reduces
+        data.statistics(with_covariance=data.is_tall)  # for distributed data this compresses
+    if data.compression is None and data.is_tall:
+        data.compression = _by_cholesky(data)
     if data.compression is None:
-        data.compression = (_by_cholesky(data) if data.n > data.d + 1 else None) or by_qr(data)
+        data.compression = by_qr(data)
     return data.compression
 
 
 def _by_cholesky(data: Data) -> Compression | None:
-    statistics, d = data.statistics(), data.d
+    """The Cholesky factor of the covariance of `[X y]`. None if X is too badly conditioned."""
+    statistics, centre = data.statistics(), data.column_means()
     assert statistics.covariance is not None
-    centre = data.zeros()
-    centre[:d] = statistics.mean[:d]
-    factor, is_enough = factor_by_cholesky(
-        data, statistics.covariance[:d, :d], centre, _MAX_CONDITION
+    of_columns, with_target = statistics.covariance[:-1, :-1], statistics.covariance[-1]
+    factor, is_enough = factor_gram(
+        of_columns, statistics.mean, centre, data.gram_product, _MAX_CONDITION
     )
     if not is_enough:
         return None
-    rows = np.zeros((factor.rank + 1, d + 1))
-    rows[:-1, :d] = factor.rows()
-    rows[:-1, d] = explained = factor.half_solve(statistics.covariance[d])
-    unexplained = statistics.variance[d] - explained @ explained
-    if unexplained < 1e-5 * statistics.variance[d]:
+    rows = np.zeros((factor.rank + 1, data.d + 1))
+    rows[:-1, :-1] = factor.rows()
+    explained = factor.half_solve(with_target)
+    unexplained = statistics.variance[-1] - explained @ explained
+    if unexplained < _LEAST_UNEXPLAINED * statistics.variance[-1]:
         # The difference has cancelled, so measure the residuals themselves.
-        weights = data.zeros()
-        weights[:d], weights[d] = factor.solve(statistics.covariance[d]), statistics.mean[d]
-        sums = data.gradient_pass(centre, None, repeated=False)(weights) / statistics.weight
-        excess = factor.half_solve(sums)
-        rows[:-1, d] = rows[:-1, :d] @ weights[:d] - excess
-        unexplained = sums[d + 1] - sums[d] ** 2 - excess @ excess
-    rows[-1, d] = max(unexplained, 0.0) ** 0.5
+        weights = np.append(factor.solve(with_target), statistics.mean[-1])
+        means = data.gradient_pass(HALF_SQUARED, centre)(weights).divided_by(statistics.weight)
+        excess = factor.half_solve(means.gradient)
+        explained = rows[:-1, :-1] @ weights[:-1] - excess
+        unexplained = means.twice_loss - means.gradient[-1] ** 2 - excess @ excess
+    rows[:-1, -1] = explained
+    rows[-1, -1] = max(unexplained, 0.0) ** 0.5
     return Compression(statistics.weight, statistics.mean, rows, statistics.mean_error)
 
 
 def by_qr(data: Data) -> Compression:
-    """The safe way: Householder QR of each block, and of the blocks' factors together."""
+    """The safe way: TSQR (Demmel, Grigori, Hoemmen and Langou, 2012).
+
+    That is Householder QR of each block, and of the blocks' factors together.
+    """
     if data.compression is not None:
         return data.compression
     statistics = data.statistics()
     mean, varies = statistics.mean, statistics.variance > 0
-
-    def of_block(block: Block) -> Compression:
-        if not (weight := block.weight.sum()):
-            return Compression(0.0, mean, np.empty((0, len(mean))))
-        if not block.weight.all():
-            block = Block(*(part[np.flatnonzero(block.weight)] for part in block))
-        is_tall, share = len(block.y) > len(mean), block.weight / weight
-        rows = np.empty((len(share), len(mean)), order="F" if is_tall else "C")
-        np.subtract(block.dense(), mean[:-1], rows[:, :-1])
-        rows[:, -1] = block.y - mean[-1]
-        origin = offset = np.einsum("i,ij->j", share, rows)
-        root = np.sqrt(share)
-        if not is_tall:  # centred rows are dependent: a reflection clears the first one exactly
-            origin = offset + (rows[0] - offset) * (root[0] / (1 + root[0]))
-            rows, root = rows[1:], root[1:]
-        rows -= origin
-        rows *= root[:, None]
-        return Compression(weight, offset, triangle(rows))
-
-    # The blocks' means are offsets from the overall mean, so that they keep their digits.
-    merged = data.map_reduce_dense(of_block, merge_compressions)
+    merged = data.map_reduce_dense(lambda block: _compress_block(block, mean), merge_compressions)
     merged.rows[:, ~varies] = 0
     return Compression(statistics.weight, mean, merged.rows, merged.mean * varies)
 
 
+def _compress_block(block: Block, mean: np.ndarray) -> Compression:
+    """Its own mean is an offset from the overall `mean`, so that it keeps its digits."""
+    weight = block.weight.sum()
+    if not weight:
+        return Compression(0.0, mean, np.empty((0, len(mean))))
+    if not block.weight.all():
+        block = block.take(np.flatnonzero(block.weight))
+    is_tall = len(block.y) > len(mean)
+    rows = np.empty((len(block.y), len(mean)), order="F" if is_tall else "C")
+    np.subtract(block.dense(), mean[:-1], rows[:, :-1])
+    rows[:, -1] = block.y - mean[-1]
+
+    share = block.weight / weight
+    root = np.sqrt(share)
+    origin = offset = np.einsum("i,ij->j", share, rows)
+    if not is_tall:  # centred rows are dependent: a reflection clears the first one exactly
+        origin = offset + (rows[0] - offset) * (root[0] / (1 + root[0]))
+        rows, root = rows[1:], root[1:]
+    rows -= origin
+    rows *= root[:, None]
+    return Compression(weight, offset, triangle(rows))
+
+
 def rough_compression(data: Data) -> Compression | None:
-    """A compression from the covariance alone, or None where `compress` is as quick.
+    """By pivoted Cholesky of the covariance alone. None where `compress` is as quick.
 
     On nearly dependent columns `compress` takes as long as dozens of passes, to keep the weakest
     directions. This loses them, so it serves only for costs, which must pass `is_accurate`.
     """
-    d = data.d
-    if data.n <= d + 1 or data.is_distributed:
+    if not data.is_tall or data.is_distributed:
         return None
     statistics = data.statistics(with_covariance=True)
     assert statistics.covariance is not None
-    if cholesky(statistics.covariance[:d, :d], _MAX_CONDITION):
+    if cholesky(statistics.covariance[:-1, :-1], _MAX_CONDITION):
         return None
     scale = np.sqrt(statistics.covariance.diagonal())
     divisor = np.where(scale > 0, scale, 1.0)
     correlation = statistics.covariance / divisor / divisor[:, None]
     upper, pivots, rank, _ = lapack.dpstrf(correlation, tol=_LEAST_PIVOT)
-    rows = np.empty((rank, d + 1))
+    rows = np.empty((rank, len(scale)))
     rows[:, pivots - 1] = np.triu(upper[:rank])  # LAPACK counts from 1
     return Compression(statistics.weight, statistics.mean, rows * scale, statistics.mean_error)
 
@@ -114,22 +123,21 @@ def is_accurate(data: Data, coef: np.ndarray, costs: np.ndarray) -> np.ndarray:
     return costs >= terms / _MOST_CANCELLATION
 
 
-def compressed_rows(
-    data: Data, centre: np.ndarray | None, compression: Compression | None = None
-) -> Dense:
+def compressed_rows(data: Data, compression: Compression, centre: np.ndarray) -> Dense:
     """About d + 2 rows with the mean and covariance of `[X - centre, y]`.
 
     The fused kernel finds the same cost and gradient in them as in the whole data set.
-    They are made from `compression`, by default the data's own.
     """
-    compression = compression or compress(data)
     known = len(compression.rows)
-    count = max(known + 1, LANES) if data.d <= 4 else known + 1  # a whole vector needs no masks
+    count = known + 1
+    if data.d <= NARROW_IF_SMALL:
+        count = max(count, LANES)  # a whole vector needs no masks
     # The reflection that takes the first axis to the diagonal gives rows that add up to zero.
     root, total = count**0.5, compression.rows.sum(axis=0)
     table = np.zeros((count, data.d + 1))
-    table[0], table[1 : known + 1] = total, compression.rows * root
-    table[1:] -= total / max(root - 1, 0.1)
-    mean = compression.mean
-    table += (mean if centre is None else mean - centre[: data.d + 1]) + compression.mean_error
+    table[0] = total
+    table[1 : known + 1] = compression.rows * root
+    if count > 1:
+        table[1:] -= total / (root - 1)
+    table += (compression.mean - centre) + compression.mean_error
     return Dense(table[:, :-1], table[:, -1], None, data.labels, data.n_threads)

@@ -1,4 +1,4 @@
-"""The interface that every kind of input offers to the engines."""
+"""The one interface that every kind of input offers."""
 
 import abc
 import math
@@ -7,17 +7,22 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from fastgd import _cost_model
 from fastgd._data.convert import Labels
+from fastgd._data.precision import Precision
 from fastgd._data.statistics import Compression, Statistics
 from fastgd._kernels.buffers import aligned_zeros
-from fastgd._kernels.layouts import Layout, Samples
+from fastgd._kernels.gradient import sums_length
+from fastgd._kernels.layouts import Source
+from fastgd._kernels.losses import HALF_SQUARED, Loss
 from fastgd._linalg.vectors import EPS
 
 T = TypeVar("T")
 
 Merge = Callable[[Any, Any], Any]  # two results into one of the same kind
 
-BLOCK_CELLS = 2**17
+BLOCK_CELLS = 2**17  # 1 MB: NumPy's temporaries stay in cache, and its overhead is small
+TALL_BLOCK = 4  # rows for each column, so that a block's QR shrinks it well
 
 
 def shift_columns(X: Any, columns: np.ndarray, shift: np.ndarray) -> Any:
@@ -28,7 +33,7 @@ def shift_columns(X: Any, columns: np.ndarray, shift: np.ndarray) -> Any:
 
 
 class Block(NamedTuple):
-    """Some consecutive rows, small enough to copy."""
+    """Some consecutive rows, few enough to copy."""
 
     X: Any  # a 2-D array or a CSR matrix
     y: np.ndarray
@@ -36,6 +41,9 @@ class Block(NamedTuple):
 
     def dense(self) -> np.ndarray:
         return np.asarray(self.X if isinstance(self.X, np.ndarray) else self.X.toarray(), float)
+
+    def take(self, rows: np.ndarray) -> "Block":
+        return Block(self.X[rows], self.y[rows], self.weight[rows])
 
     def residuals(self, coef: np.ndarray, intercept: float) -> np.ndarray:
         is_dense = isinstance(self.X, np.ndarray)  # einsum starts no BLAS threads
@@ -48,25 +56,59 @@ Reweigh = Callable[[Block], np.ndarray]  # a new weight for each row
 
 def merge_extended(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Add two results of `extended_sums`, keeping twice the precision."""
-    rows = np.hstack([a, b]).tolist()
-    return np.array([(total := math.fsum(row), math.fsum([*row, -total])) for row in rows])
+    merged = []
+    for terms in np.hstack([a, b]).tolist():
+        total = math.fsum(terms)
+        merged.append((total, math.fsum([*terms, -total])))
+    return np.array(merged)
+
+
+class Sums(NamedTuple):
+    """What a gradient pass adds up over the weighted rows."""
+
+    gradient: np.ndarray  # by each coefficient, and then by the intercept
+    twice_loss: float
+
+    def divided_by(self, weight: float) -> "Sums":
+        return Sums(self.gradient / weight, self.twice_loss / weight)
 
 
 class GradientPass(abc.ABC):
-    """The fused kernel, bound to a data set, a centre and a loss."""
+    """The fused kernel, bound to a data set, a loss and a centre.
 
-    sums: np.ndarray
-    X: Layout  # with `problem`, what a compiled loop needs to sweep local data by itself
-    problem: Samples
+    Python calls it with weights. A compiled loop works on its padded arrays instead.
+    """
+
+    padded_sums: np.ndarray
+    source: Source  # for a compiled loop that makes its own passes; distributed data has none
     is_serial = False  # whether such a loop is the quicker way
 
+    def __init__(self, d: int) -> None:
+        self.padded_weights = aligned_zeros(1, sums_length(d))[0]
+        self.weights = self.padded_weights[: d + 1]
+
     @abc.abstractmethod
-    def __call__(self, weights: np.ndarray) -> np.ndarray:
-        """Fill `sums` for these padded weights, and return it."""
+    def run(self) -> None:
+        """Fill `padded_sums` at `weights`."""
+
+    @property
+    def sums(self) -> np.ndarray:
+        """The fields of `Sums` in a row."""
+        return self.padded_sums[: len(self.weights) + 1]
+
+    def __call__(self, weights: np.ndarray) -> Sums:
+        """The next pass overwrites the gradient that this returns."""
+        self.weights[:] = weights
+        self.run()
+        sums = self.sums
+        return Sums(sums[:-1], sums.item(-1))
 
 
 class Data(abc.ABC):
-    """A checked `X`, `y` and `sample_weight`. Nothing here ever writes to them."""
+    """A checked `X`, `y` and `sample_weight`, and what is known of them. They are never written.
+
+    Weights are the coefficients and then the intercept. A `centre` is as long, and ends in zero.
+    """
 
     n: int
     d: int
@@ -76,74 +118,32 @@ class Data(abc.ABC):
     is_weighted: bool
     is_sparse = False
     is_distributed = False
-    # The machine epsilon of the type in which X came: one number, or one for each column.
-    precision: float | np.ndarray = EPS
-    compression: Compression | None = None  # kept here by whoever first works it out
+    precision: Precision = EPS
+    compression: Compression | None = None  # kept here by `compress`, or by a distributed pass
     _statistics: Statistics | None = None
 
-    def statistics(self, with_covariance: bool = False) -> Statistics:
-        """Survey the data, once. This is also what finds NaN, infinity and negative weights."""
-        if self._statistics is None:
-            self._statistics = self.compute_statistics(with_covariance)
-            if not self._statistics.weight:
-                raise ValueError("sample_weight is zero for every row, so there is nothing to fit")
-        elif with_covariance and self._statistics.covariance is None:
-            self._statistics = self._statistics._replace(
-                covariance=self.compute_statistics(True).covariance
-            )
-        return self._statistics
-
-    def adopt(self, statistics: Statistics) -> None:
-        """Remember a survey that was made without the checks of `statistics`."""
-        self._statistics = statistics
-
-    def first_rows(self, count: int) -> "Data":
-        """A view of so many rows or more, which keeps the whole's statistics."""
-        return self
-
-    def rows_holding(self, cells: int) -> int:
-        """How many rows store about so many cells."""
-        return max(cells * self.n // max(self.cells, self.n), 1)
-
-    @property
-    def coarsest_precision(self) -> float:
-        return self.precision if isinstance(self.precision, float) else self.precision.max()
-
-    def precision_of(self, columns: np.ndarray | None) -> float | np.ndarray:
-        if columns is None or isinstance(self.precision, float):
-            return self.precision
-        return self.precision[columns]
-
-    def zeros(self) -> np.ndarray:
-        """Room for weights or sums, padded for the kernels."""
-        return aligned_zeros(1, self.d + 2)[0]
-
-    @property
-    def pass_seconds(self) -> float:
-        """A rough time for a sweep. It follows from the shape alone, as all choices must."""
-        return 1e-9 * (0.8 * (self.cells + self.n) if self.is_sparse else 0.11 * self.cells)
+    # What each kind of input provides
 
     @abc.abstractmethod
     def compute_statistics(self, with_covariance: bool) -> Statistics:
-        """One pass for the moments. Use `statistics`, which remembers it."""
+        """One pass. Use `statistics`, which remembers it."""
 
     @abc.abstractmethod
     def gradient_pass(
-        self, centre: np.ndarray | None, huber_delta: float | None, repeated: bool = True
+        self,
+        loss: Loss,
+        centre: np.ndarray | None = None,
+        is_repeated: bool = False,
+        with_target: bool = True,
     ) -> GradientPass:
-        """`repeated` says that there will be enough sweeps to compile for this very width."""
+        """Over `X - centre`, and with zeros for y unless `with_target`.
 
-    @abc.abstractmethod
-    def select(self, columns: np.ndarray | None, reweigh: Reweigh | None = None) -> "Data":
-        """These columns, in rising order, or all. `reweigh` is given blocks with all columns."""
-
-    @abc.abstractmethod
-    def stored_counts(self) -> np.ndarray:
-        """About how many cells of each column are stored."""
+        `is_repeated` says that there will be enough passes to compile for this very width.
+        """
 
     @abc.abstractmethod
     def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        """The sums of a squared-loss sweep in twice the precision; the intercept is the user's.
+        """The sums of a squared-loss pass in twice the precision; the intercept is the user's.
 
         Each is a row of terms, for `math.fsum` to add.
         """
@@ -157,6 +157,81 @@ class Data(abc.ABC):
         Blocks have so many `rows`, or by default about `BLOCK_CELLS` stored cells.
         """
 
+    @abc.abstractmethod
+    def select(self, columns: np.ndarray | None, reweigh: Reweigh | None = None) -> "Data":
+        """These columns, in rising order, or all. `reweigh` is given blocks with all columns."""
+
+    @abc.abstractmethod
+    def stored_counts(self) -> np.ndarray:
+        """About how many cells of each column are stored."""
+
+    def batch_source(self, loss: Loss, centre: np.ndarray | None, size: int) -> Source:
+        """For batches of so many rows, read in any order. Distributed data has none."""
+        raise NotImplementedError
+
+    def first_rows(self, count: int) -> "Data":
+        """A view of so many rows or more, which keeps the statistics of the whole."""
+        return self
+
+    @property
+    def pass_seconds(self) -> float:
+        return _cost_model.pass_seconds(self)
+
+    # What follows from those
+
+    def statistics(self, with_covariance: bool = False) -> Statistics:
+        """Taken once. This is also what finds NaN, infinity and negative weights."""
+        if self._statistics is None:
+            self._statistics = self.compute_statistics(with_covariance)
+            if not self._statistics.weight:
+                raise ValueError("sample_weight is zero for every row, so there is nothing to fit")
+        elif with_covariance and self._statistics.covariance is None:
+            covariance = self.compute_statistics(True).covariance
+            self._statistics = self._statistics._replace(covariance=covariance)
+        return self._statistics
+
+    def adopt(self, statistics: Statistics) -> None:
+        """Remember statistics that were taken without the check of their weight."""
+        self._statistics = statistics
+
+    def column_means(self) -> np.ndarray:
+        """As a `centre`."""
+        centre = self.statistics().mean.copy()
+        centre[-1] = 0
+        return centre
+
+    def gram_product(self, centre: np.ndarray) -> Callable[[np.ndarray], Sums]:
+        """A function from v to `G @ v` and `v @ G @ v`, by one pass each time.
+
+        G is the Gram matrix of `[X - centre, 1]`, as a weighted mean over the rows.
+        """
+        gradient_pass = self.gradient_pass(HALF_SQUARED, centre, with_target=False)
+        weight = self.statistics().weight
+        return lambda vector: gradient_pass(vector).divided_by(weight)
+
     def map_reduce_dense(self, function: Callable[[Block], T], merge: Merge) -> T:
-        """`map_reduce`, on blocks small enough to fill in and long enough to be worth factoring."""
-        return self.map_reduce(function, merge, max(BLOCK_CELLS // self.d, 4 * self.d))
+        """`map_reduce`, on blocks small enough to fill in and tall enough to be worth factoring."""
+        return self.map_reduce(function, merge, max(BLOCK_CELLS // self.d, TALL_BLOCK * self.d))
+
+    def rows_holding(self, cells: int) -> int:
+        """How many rows store about so many cells."""
+        return max(cells * self.n // max(self.cells, self.n), 1)
+
+    @property
+    def is_tall(self) -> bool:
+        """Whether `[X y]` has more rows than columns, and so is larger than its covariance."""
+        return self.n > self.d + 1
+
+    @property
+    def coarsest_precision(self) -> float:
+        return self.precision if isinstance(self.precision, float) else self.precision.max()
+
+    def precision_of(self, columns: np.ndarray | None) -> Precision:
+        if columns is None or isinstance(self.precision, float):
+            return self.precision
+        return self.precision[columns]
+
+    def cell_errors(self) -> np.ndarray:
+        """For each column, a last bit of a typical cell in the type that it came in."""
+        statistics = self.statistics()
+        return self.precision * np.sqrt(statistics.variance + statistics.mean**2)[:-1]

@@ -1,4 +1,7 @@
-"""Arrays, memory maps and the columns of data frames."""
+"""Arrays, memory maps and the columns of data frames.
+
+The sizes here fix the order of additions, so changing one changes the last bits of results.
+"""
 
 import functools
 import itertools
@@ -6,12 +9,14 @@ import math
 
 import numpy as np
 
+from fastgd._cost_model import SERIAL_CELLS, statistics_seconds
 from fastgd._data.convert import ColumnList, Labels
-from fastgd._data.data import Data, GradientPass
-from fastgd._data.local import SEGMENT, SMALL, Local, LocalPass, for_kernels, power_of_two
-from fastgd._kernels import statistics
+from fastgd._data.data import Data
+from fastgd._data.local import SEGMENT, TYPICAL_ROWS, Local, for_kernels, in_segments, power_of_two
+from fastgd._kernels import statistics, threads
 from fastgd._kernels.buffers import aligned_zeros, padded
 from fastgd._kernels.extended import extended_gradient
+from fastgd._kernels.gradient import sums_length
 from fastgd._kernels.layouts import (
     ColumnMajor,
     Layout,
@@ -22,21 +27,50 @@ from fastgd._kernels.layouts import (
 )
 from fastgd._kernels.simd import LANES
 
-# Widths that get a kernel of their own. Each costs a compilation, and small data gains least.
-_NARROW_IF_SMALL, _NARROW_ROWS, _NARROW_COLUMNS = 4, LANES + 4, 2 * LANES
-_FOUR, _ONE = constant(4), constant(1)
-_PRODUCT_SEGMENT = 2**32  # multiplications in one kernel call
+# Widths that get a kernel of their own: as many as the registers hold. Each costs a compilation,
+# and small data gains least.
+NARROW_IF_SMALL, _NARROW_ROWS, _NARROW_COLUMNS = 4, LANES + 4, 2 * LANES
+
+# Rows handled at once. Four share each load of the weights, but a tiny batch cannot fill them.
+_GROUP, _SINGLE_ROW = constant(4), constant(1)
+_LEAST_GROUPED_BATCH = 3
+# Vectors of rows handled at once. Long strips read memory best, until the rows are so wide that
+# one no longer fits in the inner caches.
+_SMALL_STRIP, _LONG_STRIP, _WIDE_STRIP = constant(4), constant(2 * LANES), constant(8)
+_WIDE_ROW_BYTES = 3200
+# A small copy is column-major if its columns fill some vectors, and are much longer than its rows.
+_COPY_LEAST_ROWS, _COPY_LEAST_ASPECT = 3 * LANES, 4
+
+# The blocks that threads share out. Each must repay its start, and have sums that are small
+# beside it. In column-major data its columns must be long enough to stream.
+_BLOCK_CELLS, _BLOCK_ROWS, _COLUMN_MAJOR_BLOCK_ROWS = 2**16, 128, 2048
+_MOST_BLOCKS = 64  # enough for the cores of most machines
+_LEAST_SPLIT_ROWS = 16  # even very wide data gets two blocks from so many rows
+_EDGE_ROWS = 128  # edges fall on multiples of the longest strip, which then needs no masks
+
+# Tiles, into which the other passes copy rows. One should fit in the inner caches, but its columns
+# must stay long enough to vectorise, or in column-major data to stream.
+_TILE_CELLS, _NARROW_TILE_CELLS, _NARROW_TILE_WIDTH = 2**14, 2**11, 16
+_TILE_ROWS, _COLUMN_MAJOR_TILE_ROWS = 64, 128
+_EXTENDED_TILE_CELLS = 2**15  # that pass is bound by arithmetic, so the second cache will do
+_ROWS_PER_TILE_ROW, _FREE_TILE_CELLS = 64, 2**16  # a tile is small beside the data, or just small
+_GRAM_TILE_ROWS = 256  # enough to repay updating every entry of the Gram matrix
+_GRAM_SEGMENT = 2**32  # products in one kernel call (35 ms), so that Ctrl-C is heard
+_GRAM_BLOCK_ASPECT = 32  # rows for each column, so that a block's Gram matrix is small beside it
+
+_TRANSPOSED_CELLS, _TRANSPOSED_ROWS = 2**15, 8  # at a time: in cache, and whole cache lines
 
 
 def _strip(cells: int, row_bytes: int) -> np.ndarray:
-    """Long strips read memory best, until one no longer fits in the inner caches."""
-    return _FOUR if cells <= SMALL else constant(2 * LANES if row_bytes <= 3200 else 8)
+    if cells <= SERIAL_CELLS:
+        return _SMALL_STRIP
+    return _LONG_STRIP if row_bytes <= _WIDE_ROW_BYTES else _WIDE_STRIP
 
 
 def _aligned_copy(X: np.ndarray | ColumnList) -> np.ndarray:
     """A float64 copy whose long side is contiguous, and so fills whole vectors."""
     n, d = X.shape
-    by_columns = n >= max(4 * d, 3 * LANES) or d <= _NARROW_IF_SMALL
+    by_columns = n >= max(_COPY_LEAST_ASPECT * d, _COPY_LEAST_ROWS) or d <= NARROW_IF_SMALL
     copy = aligned_zeros(d, n)[:, :n].T if by_columns else aligned_zeros(n, d)[:, :d]
     copy[...] = X[:]
     return copy
@@ -53,54 +87,77 @@ class Dense(Local):
         labels: Labels,
         n_threads: int | None,
     ) -> None:
-        self.cells = X.shape[0] * X.shape[1]
-        if self.cells <= SMALL:
+        n, d = X.shape
+        self.cells = n * d
+        if self.is_small:
             X = _aligned_copy(X)
-        strip = _strip(self.cells, X.shape[1] * X.dtype.itemsize)
+        strip = _strip(self.cells, d * X.dtype.itemsize)
         if isinstance(X, ColumnList):
-            self._columns = [for_kernels(column) for column in X.columns]
+            self._columns = [for_kernels(column) for column in X.columns]  # keeps them alive
             addresses = np.array([column.ctypes.data for column in self._columns], np.int64)
-            self.table: Layout = ColumnMajor(addresses, self._columns[0][:0], strip)
+            self._layout: Layout = ColumnMajor(addresses, self._columns[0][:0], strip)
         else:
             X = for_kernels(X)
-            if X.itemsize not in X.strides:
+            if X.itemsize not in X.strides:  # neither rows nor columns are contiguous
                 X = for_kernels(X.copy())
             if X.strides[0] == X.itemsize:
                 first = X.__array_interface__["data"][0]
-                addresses = first + X.strides[1] * np.arange(X.shape[1], dtype=np.int64)
-                self.table = ColumnMajor(addresses, X[:0, 0], strip)
+                addresses = first + X.strides[1] * np.arange(d, dtype=np.int64)
+                self._layout = ColumnMajor(addresses, X[:0, 0], strip)
             else:
-                self.table = RowMajor(X, _FOUR)
+                self._layout = RowMajor(X, _GROUP)
+        self._is_column_major = isinstance(self._layout, ColumnMajor)
         super().__init__(X, y, sample_weight, labels, n_threads)
 
     @functools.cached_property
     def segments(self) -> list[np.ndarray]:
         if self.is_small:
             return [np.array([0, self.n], np.int64)]
-        count = -(-self.cells // SEGMENT)
+        count = math.ceil(self.cells / SEGMENT)
         rows = self.n / count
-        # A block's own sums must be small beside it, and its columns long enough to stream.
-        least_rows = 2048 if isinstance(self.table, ColumnMajor) else 128
-        blocks = power_of_two(min(rows * self.d / 2**16, rows / least_rows, 64))
-        return self.split_rows(count, max(blocks, 2 if rows >= 16 else 1))
+        least_rows = _COLUMN_MAJOR_BLOCK_ROWS if self._is_column_major else _BLOCK_ROWS
+        blocks = power_of_two(min(rows * self.d / _BLOCK_CELLS, rows / least_rows, _MOST_BLOCKS))
+        if rows >= _LEAST_SPLIT_ROWS:
+            blocks = max(blocks, 2)
+        return self._split_rows(count, blocks)
 
-    def gradient_pass(
-        self, centre: np.ndarray | None, huber_delta: float | None, repeated: bool = True
-    ) -> GradientPass:
-        table = self.table
-        if self.d <= (_NARROW_IF_SMALL * repeated if self.is_small else _NARROW_COLUMNS):
-            if isinstance(table, ColumnMajor):
-                table = NarrowColumnMajor(table.addresses, table.sample, constant(self.d))
-            elif self.X.flags.c_contiguous and self.d <= _NARROW_ROWS:
-                table = NarrowRowMajor(self.X.reshape(-1), constant(self.d))
-        return LocalPass(self, table, self.problem(centre, huber_delta))
+    def _split_rows(self, segments: int, blocks: int) -> list[np.ndarray]:
+        count = segments * blocks
+        edges = np.arange(count + 1, dtype=np.int64) * self.n // count
+        if edges[1] > 2 * _EDGE_ROWS:
+            edges[:-1] -= edges[:-1] % _EDGE_ROWS
+        return in_segments(edges, blocks)
+
+    def _pass_layout(
+        self, centre: np.ndarray | None, is_repeated: bool
+    ) -> tuple[Layout, np.ndarray | None]:
+        layout, d = self._layout, self.d
+        is_narrow = is_repeated and d <= NARROW_IF_SMALL if self.is_small else d <= _NARROW_COLUMNS
+        if is_narrow and self._is_column_major:
+            layout = NarrowColumnMajor(layout.addresses, layout.sample, constant(d))
+        elif is_narrow and self.X.flags.c_contiguous and d <= _NARROW_ROWS:
+            layout = NarrowRowMajor(self.X.reshape(-1), constant(d))
+        return layout, centre
+
+    def _batch_layout(
+        self, centre: np.ndarray | None, size: int
+    ) -> tuple[Layout, np.ndarray | None]:
+        cells = self._row_major_copy if self._is_column_major else self._layout.cells
+        return RowMajor(cells, _GROUP if size >= _LEAST_GROUPED_BATCH else _SINGLE_ROW), centre
+
+    @functools.cached_property
+    def _row_major_copy(self) -> np.ndarray:
+        copy = np.empty(self.X.shape, self.X.dtype)
+        rows = max(_TRANSPOSED_CELLS // self.d, _TRANSPOSED_ROWS)
+        for top in range(0, self.n, rows):
+            copy[top : top + rows] = self.X[top : top + rows]
+        return for_kernels(copy)
 
     def first_rows(self, count: int) -> Data:
-        X = (
-            self.X[:count]
-            if isinstance(self.X, np.ndarray)
-            else ColumnList([each[:count] for each in self.X.columns])
-        )
+        if isinstance(self.X, ColumnList):
+            X: np.ndarray | ColumnList = ColumnList([each[:count] for each in self.X.columns])
+        else:
+            X = self.X[:count]
         weight = None if self.sample_weight is None else self.sample_weight[:count]
         head = Dense(X, self.y[:count], weight, self.labels, self.n_threads)
         head.precision = self.precision
@@ -110,65 +167,74 @@ class Dense(Local):
     def _take_columns(self, columns: np.ndarray) -> np.ndarray | ColumnList:
         if isinstance(self.X, ColumnList):
             return ColumnList([self.X.columns[j] for j in columns])
-        if isinstance(self.table, RowMajor):
+        if not self._is_column_major:
             return self.X.take(columns, axis=1)
-        if self.n * len(columns) <= SMALL:
+        if self.n * len(columns) <= SERIAL_CELLS:
             return self.X[:, columns]
         return ColumnList([self.X[:, j] for j in columns])  # views, with no copy
 
     def stored_counts(self) -> np.ndarray:
         return np.full(self.d, float(self.n))
 
-    def batch_table(self, size: int, centre: np.ndarray | None) -> tuple[Layout, np.ndarray | None]:
-        cells = self.table.cells if isinstance(self.table, RowMajor) else self._in_rows
-        return RowMajor(cells, _ONE if size < 3 else _FOUR), centre
-
-    @functools.cached_property
-    def _in_rows(self) -> np.ndarray:
-        rows = np.empty(self.X.shape, self.X.dtype)
-        for top in range(0, self.n, step := max(2**15 // self.d, 8)):  # each block stays in cache
-            rows[top : top + step] = self.X[top : top + step]
-        return for_kernels(rows)
+    def typical_row(self) -> np.ndarray:
+        rows = slice(0, self.n, math.ceil(self.n / TYPICAL_ROWS))
+        y = self.y[rows]
+        sample = np.empty((len(y), self.d + 1))
+        sample[:, :-1], sample[:, -1] = self.X[rows], y
+        sample.sort(axis=0)
+        return sample[len(sample) // 2]
 
     def _tile_rows(self, cells: int) -> int:
-        """Rows in a tile of about so many cells, which is also small beside the data."""
-        rows = min(
-            cells // self.d, statistics.MAX_TILE_ROWS, max(self.n // 64, 2**16 // self.d), self.n
-        )
+        """Rows in a tile of about so many cells."""
+        affordable = max(self.n // _ROWS_PER_TILE_ROW, _FREE_TILE_CELLS // self.d)
+        rows = min(cells // self.d, statistics.MAX_TILE_ROWS, affordable, self.n)
         return padded(max(rows, 1))
 
-    def shifted_sums(self, shift: np.ndarray, with_products: bool) -> statistics.ShiftedSums:
-        d, workers, shares = self.d, self.threads, 1
-        by_columns = isinstance(self.table, ColumnMajor)  # they stream only in long stretches
-        cells = max(2**14, 128 * d) if by_columns else max(2**11 if d < 16 else 2**14, 64 * d)
-        segments, tile_rows = self.segments, self._tile_rows(cells)
-        if with_products and not self.is_small:
-            count = max(len(segments), math.ceil(self.cells * d / _PRODUCT_SEGMENT))
-            blocks = min(len(segments[0]) - 1, max(power_of_two(self.n / (32 * d)), 2))
-            segments, shares = self.split_rows(count, blocks), -(-workers // blocks)
-            tile_rows = padded(min(self.n, 256))
-        blocks = len(segments[0]) - 1
-        workers, lines = min(workers, blocks * shares), padded(d + 1)
-        tiles = aligned_zeros(workers * lines, tile_rows + LANES).reshape(workers, lines, -1)
-        block_sums = statistics.empty_block_sums(blocks, d, with_products)
-        passes = (2 + d / 16 * with_products) / len(segments)
-        for edges in segments:
-            arguments = self.table, self.problem(), shift, edges, shares, tiles, block_sums
-            self.launch(statistics.dense_statistics, passes, *arguments)
-        return statistics.add_up(block_sums, d)
+    def _statistics_tile_cells(self) -> int:
+        if self._is_column_major:
+            return max(_TILE_CELLS, _COLUMN_MAJOR_TILE_ROWS * self.d)
+        cells = _NARROW_TILE_CELLS if self.d < _NARROW_TILE_WIDTH else _TILE_CELLS
+        return max(cells, _TILE_ROWS * self.d)
 
-    def products(self, centre: np.ndarray) -> np.ndarray:
-        """The weighted sums of products of the columns of `X - centre`."""
-        products = self.shifted_sums(np.append(centre, 0.0), with_products=True).products
-        assert products is not None
-        return products[:-1, :-1]
+    def _gram_segments(self) -> list[np.ndarray]:
+        """Shorter than those of a gradient pass, and with fewer blocks."""
+        count = max(len(self.segments), math.ceil(self.cells * self.d / _GRAM_SEGMENT))
+        affordable = max(power_of_two(self.n / (_GRAM_BLOCK_ASPECT * self.d)), 2)
+        return self._split_rows(count, min(len(self.segments[0]) - 1, affordable))
+
+    def shifted_sums(self, shift: np.ndarray, with_gram: bool) -> statistics.ShiftedSums:
+        is_large_gram = with_gram and not self.is_small
+        if is_large_gram:
+            segments = self._gram_segments()
+            tile_rows = padded(min(self.n, _GRAM_TILE_ROWS))
+        else:
+            segments = self.segments
+            tile_rows = self._tile_rows(self._statistics_tile_cells())
+        blocks = len(segments[0]) - 1
+        shares = math.ceil(self.threads / blocks) if is_large_gram else 1  # workers on each block
+        workers = min(self.threads, blocks * shares)
+
+        lines = padded(self.d + 1)
+        tiles = aligned_zeros(workers * lines, tile_rows + LANES).reshape(workers, lines, -1)
+        block_sums = statistics.empty_block_sums(blocks, self.d, with_gram)
+        seconds = statistics_seconds(self, with_gram) / len(segments)
+        for edges in segments:
+            arguments = self._layout, self.samples(), shift, edges, shares, tiles, block_sums
+            threads.launch(statistics.dense_statistics, self.threads, seconds, *arguments)
+        return statistics.add_up(block_sums, self.d)
+
+    def gram_matrix(self) -> np.ndarray:
+        """`X.T @ X`, weighted."""
+        gram = self.shifted_sums(np.zeros(self.d + 1), with_gram=True).gram
+        assert gram is not None
+        return gram[:-1, :-1]
 
     def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        tile = aligned_zeros(padded(self.d + 1) + 2, self._tile_rows(2**15))
-        sums = aligned_zeros(self.d + 2, 2 * LANES)
+        lines = padded(self.d + 1) + 2  # the last two hold the derivatives and their errors
+        tile = aligned_zeros(lines, self._tile_rows(_EXTENDED_TILE_CELLS))
+        sums = aligned_zeros(sums_length(self.d), 2 * LANES)
+        samples = self.samples()
         for edges in self.segments:
             for start, stop in itertools.pairwise(edges):
-                extended_gradient(
-                    self.table, self.problem(), weights, centre, start, stop, tile, sums
-                )
+                extended_gradient(self._layout, samples, weights, centre, start, stop, tile, sums)
         return sums

@@ -2,26 +2,32 @@
 
 import abc
 import functools
-import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from fastgd._data.convert import CellError, Labels
+from fastgd._cost_model import SERIAL_CELLS
+from fastgd._data.checks import LARGEST, SMALLEST, refuse_bad_cells, refuse_magnitude
+from fastgd._data.convert import Labels
 from fastgd._data.data import BLOCK_CELLS, Block, Data, GradientPass, Merge, Reweigh, T
 from fastgd._data.statistics import Statistics, without_rounding_noise
 from fastgd._kernels import threads
 from fastgd._kernels.buffers import aligned_zeros
-from fastgd._kernels.gradient import gradient_by_blocks
-from fastgd._kernels.jit import Twins
-from fastgd._kernels.layouts import Layout, Samples
+from fastgd._kernels.gradient import LOOKAHEAD, gradient_by_blocks, sums_length
+from fastgd._kernels.layouts import Layout, Samples, Source
+from fastgd._kernels.losses import Loss
 from fastgd._kernels.statistics import ShiftedSums
 from fastgd._linalg.vectors import EPS
 
-SMALL = 2**18  # up to so many cells, starting threads costs more than it gains
-SEGMENT = 2**27  # cells in one kernel call, so that Ctrl-C is heard during a long pass
-LARGEST, SMALLEST = 1e100, 1e-100  # beyond these, squares overflow or vanish
+SEGMENT = 2**27  # cells in one kernel call (15 ms), so that Ctrl-C is heard during a long pass
+TYPICAL_ROWS = 7  # the median of so many is near the mean, even beside a few outliers
+
+# Each type of y is compiled separately; copying up to so many rows is cheaper than that.
+_COPIED_ROWS = 2**16
+_MOST_CANCELLATION = 256  # a shift may cost a variance 8 of its bits
+_MOST_SHIFTS = 3  # each gains nearly 16 digits, so this only ends the search on a constant column
+_UNLOADABLE_TYPES = "eg"  # half and long double, which Numba lacks
 
 
 def for_kernels(array: np.ndarray) -> np.ndarray:
@@ -29,7 +35,7 @@ def for_kernels(array: np.ndarray) -> np.ndarray:
     dtype = array.dtype
     if dtype.kind == "b":
         array = array.view(np.uint8)
-    elif not (dtype.isnative and array.flags.aligned and dtype.char not in "eg"):
+    elif not (dtype.isnative and array.flags.aligned and dtype.char not in _UNLOADABLE_TYPES):
         array = array.astype(float)
     view = array.view(np.ndarray)
     view.flags.writeable = False  # one compiled kernel then serves writable arrays too
@@ -38,7 +44,7 @@ def for_kernels(array: np.ndarray) -> np.ndarray:
 
 def power_of_two(most: float) -> int:
     """Such a number of blocks divides evenly among the usual numbers of cores."""
-    return 1 << max(int(most), 1).bit_length() - 1
+    return 2 ** (max(int(most), 1).bit_length() - 1)
 
 
 def in_segments(edges: np.ndarray, blocks: int) -> list[np.ndarray]:
@@ -46,41 +52,33 @@ def in_segments(edges: np.ndarray, blocks: int) -> list[np.ndarray]:
     return [edges[first : first + blocks + 1] for first in range(0, len(edges) - 1, blocks)]
 
 
-def refuse_missing(values: Any, argument: str, labels: Labels | None, first_row: int = 0) -> None:
-    """Raise if a vector, or a table with `labels`, holds NaN or infinity."""
-    if isinstance(values, np.ndarray):
-        places = np.argwhere(~np.isfinite(values))[:1]
-        found = [(*place, values[tuple(place)]) for place in places]
-    else:
-        entries = values.tocoo()
-        bad = np.flatnonzero(~np.isfinite(entries.data))[:1]
-        found = [(entries.row[k], entries.col[k], entries.data[k]) for k in bad]
-    for row, *column, value in found:
-        what = "a missing value (NaN)" if np.isnan(value) else f"an infinite value ({value})"
-        where = f", {labels.column(column[0])}" if labels else ""
-        raise CellError(f"{argument} has {what}", first_row + int(row), f"{where}: drop or fill it")
-
-
 class LocalPass(GradientPass):
-    def __init__(self, data: "Local", X: Layout, problem: Samples) -> None:
-        self._data, self.X, self.problem = data, X, problem
-        self._segments = data.segments
-        self._partial = aligned_zeros(len(self._segments[0]) - 1, data.d + 2)
-        self.sums = self._partial[0]
-        self.is_serial = len(self._partial) == len(self._segments) == 1
+    """A kernel call for each segment, in which threads share out the blocks of rows."""
 
-    def __call__(self, weights: np.ndarray) -> np.ndarray:
-        earlier, share = None, 1 / len(self._segments)
-        for edges in self._segments:
-            arguments = self.X, self.problem, weights, edges, self._partial
-            if self.is_serial:
-                gradient_by_blocks.serial(*arguments)
-            else:
-                self._data.launch(gradient_by_blocks, share, *arguments)
-            if earlier is not None:
-                self.sums += earlier
-            earlier = None if edges is self._segments[-1] else self.sums.copy()
-        return self.sums
+    def __init__(self, data: "Local", source: Source) -> None:
+        super().__init__(data.d)
+        self._data, self.source = data, source
+        self._segments = data.segments
+        blocks = len(self._segments[0]) - 1
+        self._block_sums = aligned_zeros(blocks, sums_length(data.d))
+        self.padded_sums = self._block_sums[0]
+        self.is_serial = blocks == len(self._segments) == 1
+
+    def run(self) -> None:
+        first, *others = self._segments
+        self._run_segment(first)
+        for edges in others:
+            so_far = self.padded_sums.copy()
+            self._run_segment(edges)
+            self.padded_sums += so_far
+
+    def _run_segment(self, edges: np.ndarray) -> None:
+        arguments = *self.source, self.padded_weights, edges, self._block_sums
+        if self.is_serial:
+            gradient_by_blocks.serial(*arguments)
+            return
+        seconds = self._data.pass_seconds / len(self._segments)
+        threads.launch(gradient_by_blocks, self._data.threads, seconds, *arguments)
 
 
 class Local(Data):
@@ -101,12 +99,13 @@ class Local(Data):
         self.sample_weight = None if sample_weight is None else self._vector(sample_weight)
 
     def _vector(self, values: np.ndarray) -> np.ndarray:
-        # Each type is compiled separately; a short copy is cheaper than that.
-        return for_kernels(values if self.n > SMALL // 4 else np.ascontiguousarray(values, float))
+        if self.n <= _COPIED_ROWS:
+            values = np.ascontiguousarray(values, float)
+        return for_kernels(values)
 
     @property
     def is_small(self) -> bool:
-        return self.cells <= SMALL
+        return self.cells <= SERIAL_CELLS
 
     @functools.cached_property
     def threads(self) -> int:
@@ -115,19 +114,57 @@ class Local(Data):
     @property
     @abc.abstractmethod
     def segments(self) -> list[np.ndarray]:
-        """For each kernel call of a sweep, the edges of its blocks of rows."""
+        """For each kernel call of a pass, the edges of its blocks of rows."""
 
     @abc.abstractmethod
-    def batch_table(self, size: int, centre: np.ndarray | None) -> tuple[Layout, np.ndarray | None]:
+    def _pass_layout(
+        self, centre: np.ndarray | None, is_repeated: bool
+    ) -> tuple[Layout, np.ndarray | None]:
+        """The layout that is quickest to read in order, and the centre to use with it."""
+
+    @abc.abstractmethod
+    def _batch_layout(
+        self, centre: np.ndarray | None, size: int
+    ) -> tuple[Layout, np.ndarray | None]:
         """A layout from which any row can be read quickly, and the centre to use with it."""
 
     @abc.abstractmethod
-    def shifted_sums(self, shift: np.ndarray, with_products: bool) -> ShiftedSums:
+    def shifted_sums(self, shift: np.ndarray, with_gram: bool) -> ShiftedSums:
         """One pass over `[X y] - shift`."""
+
+    @abc.abstractmethod
+    def typical_row(self) -> np.ndarray:
+        """Medians of a few rows of `[X y]`: near the means, and exact for a constant column."""
 
     @abc.abstractmethod
     def _take_columns(self, columns: np.ndarray) -> Any:
         """These columns of X, in the form that the constructor takes."""
+
+    def samples(self, centre: np.ndarray | None = None) -> Samples:
+        padded = None
+        if centre is not None:
+            padded = aligned_zeros(1, sums_length(self.d))[0]
+            padded[: len(centre)] = centre
+        return Samples(self.y, self.sample_weight, padded, None, self.n, self.d)
+
+    def gradient_pass(
+        self,
+        loss: Loss,
+        centre: np.ndarray | None = None,
+        is_repeated: bool = False,
+        with_target: bool = True,
+    ) -> GradientPass:
+        layout, centre = self._pass_layout(centre, is_repeated)
+        samples = self.samples(centre)
+        if not with_target:  # zeros that are never written take no memory
+            samples = samples._replace(y=for_kernels(np.zeros(self.n, self.y.dtype)))
+        return LocalPass(self, Source(layout, samples, loss))
+
+    def batch_source(self, loss: Loss, centre: np.ndarray | None, size: int) -> Source:
+        layout, centre = self._batch_layout(centre, size)
+        index_type = np.uint32 if self.n <= np.iinfo(np.uint32).max else np.uint64
+        order = np.zeros(self.n + 2 * LOOKAHEAD, index_type)  # prefetching reads past the end
+        return Source(layout, self.samples(centre)._replace(order=order), loss)
 
     def select(self, columns: np.ndarray | None, reweigh: Reweigh | None = None) -> "Local":
         X = self.X if columns is None else self._take_columns(columns)
@@ -138,93 +175,63 @@ class Local(Data):
         chosen.precision = self.precision_of(columns)
         return chosen
 
-    def launch(self, twins: Twins, passes: float, *arguments: Any) -> None:
-        """Run a kernel that takes about as long as so many sweeps."""
-        threads.launch(twins, self.threads, passes * self.pass_seconds, *arguments)
-
-    def split_rows(self, segments: int, blocks: int) -> list[np.ndarray]:
-        edges = np.arange(segments * blocks + 1, dtype=np.int64) * self.n // (segments * blocks)
-        if edges[1] > 256:
-            edges[:-1] -= edges[:-1] % 128  # whole strips need no masks
-        return in_segments(edges, blocks)
-
-    def problem(
-        self,
-        centre: np.ndarray | None = None,
-        huber_delta: float | None = None,
-        order: np.ndarray | None = None,
-    ) -> Samples:
-        return Samples(self.y, self.sample_weight, centre, huber_delta, order, self.n, self.d)
-
     def blocks_of_rows(self, rows: int | None = None) -> Iterator[Block]:
         rows = rows or self.rows_holding(BLOCK_CELLS)
         for top in range(0, self.n, rows):
             part = slice(top, top + rows)
             y = self.y[part].astype(float)
             given = self.sample_weight
-            yield Block(
-                self.X[part], y, np.ones(len(y)) if given is None else given[part].astype(float)
-            )
+            weight = np.ones(len(y)) if given is None else given[part].astype(float)
+            yield Block(self.X[part], y, weight)
 
     def map_reduce(
         self, function: Callable[[Block], T], merge: Merge, rows: int | None = None
     ) -> T:
         return functools.reduce(merge, map(function, self.blocks_of_rows(rows)))
 
-    def _typical_row(self) -> np.ndarray:
-        """Medians of a few rows: near the means, and exact for a constant column."""
-        rows = slice(0, self.n, -(-self.n // 7))
-        y = self.y[rows]
-        sample = np.empty((len(y), self.d + 1))
-        sample[:, :-1], sample[:, -1] = self.X[rows], y
-        sample.sort(axis=0)
-        return sample[len(sample) // 2]
-
     def compute_statistics(self, with_covariance: bool) -> Statistics:
-        shift = self._typical_row()
-        for attempt in itertools.count():
-            weight, moments, products, fingerprint = self.shifted_sums(shift, with_covariance)
-            if weight == 0:
-                self._find_bad_cell()
-                return Statistics(0.0, shift, 0 * shift, None, fingerprint)
-            if not (SMALLEST < weight < LARGEST and moments[1].max() < LARGEST**2 * weight):
-                self._refuse(weight, moments[1])
-            offset, square, size = moments / weight
+        """The shifted-data algorithm (Chan, Golub and LeVeque, 1983)."""
+        shift = self.typical_row()
+        for attempt in range(1, _MOST_SHIFTS + 1):
+            sums = self.shifted_sums(shift, with_covariance)
+            self._check_sums(sums)
+            if sums.weight == 0:
+                return Statistics(0.0, shift, 0 * shift, None, sums.fingerprint)
+            offset, square, size = sums.moments / sums.weight
             variance = square - offset * offset
-            # A shift far from the mean has cancelled digits: survey again from the mean itself.
-            if (variance >= square / 256).all() or attempt == 2:
+            if (variance >= square / _MOST_CANCELLATION).all() or attempt == _MOST_SHIFTS:
                 break
-            shift = shift + offset
+            shift = shift + offset  # it was far from the mean, so start again from the mean itself
+
         mean = shift + offset
-        if max(variance.min(), 0) ** 0.5 <= max(SMALLEST, EPS * np.abs(mean).max()):
-            magnitude = np.where(size > 0, size, np.abs(mean))
-            if (beyond := (magnitude > 0) & (magnitude < SMALLEST) | (abs(mean) > LARGEST)).any():
-                self._refuse_magnitude(int(beyond.argmax()))
+        mean_error = offset - (mean - shift)
+        least_spread = max(variance.min(), 0) ** 0.5
+        if least_spread <= max(SMALLEST, EPS * np.abs(mean).max()):  # rare, so checked at once
+            self._check_magnitudes(mean, size)
             variance = without_rounding_noise(variance, mean)
-        if products is not None:
-            products /= weight
-            products -= offset[:, None] * offset
+        covariance = sums.gram
+        if covariance is not None:
+            covariance /= sums.weight
+            covariance -= offset[:, None] * offset
             if not variance.all():
-                products[variance == 0] = products[:, variance == 0] = 0
-        return Statistics(weight, mean, variance, products, fingerprint, offset - (mean - shift))
+                covariance[variance == 0] = covariance[:, variance == 0] = 0
+        return Statistics(sums.weight, mean, variance, covariance, sums.fingerprint, mean_error)
 
-    def _find_bad_cell(self) -> None:
-        top = 0
-        for block in self.blocks_of_rows():
-            refuse_missing(block.X, self.labels.X, self.labels, top)
-            refuse_missing(block.y, self.labels.y, None, top)
-            refuse_missing(block.weight, "sample_weight", None, top)
-            if (negative := block.weight < 0).any():
-                row = top + int(negative.argmax())
-                raise CellError("sample_weight is negative", row, ": weights must be 0 or more")
-            top += len(block.y)
-
-    def _refuse(self, weight: float, squares: np.ndarray) -> NoReturn:
-        self._find_bad_cell()
-        if not SMALLEST < weight < LARGEST:
+    def _check_sums(self, sums: ShiftedSums) -> None:
+        """Any bad cell spoils the sums, so the cells are searched only then."""
+        weight, squares = sums.weight, sums.moments[1]
+        has_usable_weight = SMALLEST < weight < LARGEST
+        if has_usable_weight and squares.max() < LARGEST**2 * weight:
+            return
+        refuse_bad_cells(self.blocks_of_rows(), self.labels)
+        if has_usable_weight:
+            refuse_magnitude(~(squares < LARGEST**2 * weight), self.labels)
+        if weight != 0:  # one chunk of many may have none
             raise ValueError(f"sample_weight adds up to {weight:.3g}: rescale it")
-        self._refuse_magnitude(int(np.argmin(squares < LARGEST**2 * weight)))
 
-    def _refuse_magnitude(self, j: int) -> NoReturn:
-        place = self.labels.y if j == self.d else f"{self.labels.X}, {self.labels.column(j)},"
-        raise ValueError(f"{place} is outside the supported sizes, 1e-100 to 1e100: rescale it")
+    def _check_magnitudes(self, mean: np.ndarray, mean_deviation: np.ndarray) -> None:
+        magnitude = np.where(mean_deviation > 0, mean_deviation, np.abs(mean))
+        is_tiny = (magnitude > 0) & (magnitude < SMALLEST)
+        is_beyond = is_tiny | (np.abs(mean) > LARGEST)
+        if is_beyond.any():
+            refuse_magnitude(is_beyond, self.labels)

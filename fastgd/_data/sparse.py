@@ -2,47 +2,46 @@
 
 import functools
 import itertools
+import math
 from typing import Any
 
 import numpy as np
 
-from fastgd._data.convert import Labels, as_array
-from fastgd._data.data import Block, GradientPass, merge_extended, shift_columns
+from fastgd._cost_model import FILL_FROM, statistics_seconds
+from fastgd._data.convert import NUMERIC_KINDS, Labels, as_array
+from fastgd._data.data import Block, merge_extended, shift_columns
 from fastgd._data.dense import Dense
-from fastgd._data.local import (
-    SEGMENT,
-    Local,
-    LocalPass,
-    for_kernels,
-    in_segments,
-    power_of_two,
-)
+from fastgd._data.local import SEGMENT, TYPICAL_ROWS, Local, for_kernels, in_segments, power_of_two
+from fastgd._kernels import threads
 from fastgd._kernels.layouts import CSR, Layout
 from fastgd._kernels.sparse import (
     MALFORMED,
     UNSORTED,
-    add_products,
+    add_gram,
     check_indexes,
     sparse_statistics,
 )
 from fastgd._kernels.statistics import ShiftedSums
 
-_SMALL = 2**15  # stored entries
-FILL_FROM = 0.15  # the density from which products are quicker with the zeros filled in
+# A stored entry takes several times as long as a dense cell, so these are smaller than for those.
+_SERIAL_ENTRIES = 2**15
+_ENTRIES_PER_SEGMENT_CELL = 1 / 4
+# Each block of rows has a gradient of its own to clear and add, which must be small beside it.
+_ENTRIES_PER_COLUMN, _MOST_BLOCKS = 16, 32
 _COUNTED_ROWS = 2048  # a sample that tells a dense column from a sparse one
 _OFFSET = 1e3  # a squared mean, over the variance, that would cancel too many digits
+_WEIGHT_ERROR = 1e-13  # of a sum of weights, for each root of its length, with a wide margin
+_FINGERPRINTS = 2**64  # they add as wrapping integers
 
 
-def _layout(X: Any) -> CSR:
-    # Unsigned indexes spare the kernels a test for negative ones at every entry.
-    parts = (
-        X.data,
-        *(
-            np.ascontiguousarray(indexes).view(f"u{indexes.itemsize}")
-            for indexes in (X.indices, X.indptr)
-        ),
-    )
-    return CSR(*(for_kernels(np.ascontiguousarray(part)) for part in parts))
+def _as_layout(X: Any) -> CSR:
+    values = for_kernels(np.ascontiguousarray(X.data))
+    return CSR(values, _unsigned(X.indices), _unsigned(X.indptr))
+
+
+def _unsigned(indexes: np.ndarray) -> np.ndarray:
+    """This spares the kernels a test for a negative index at every entry."""
+    return for_kernels(np.ascontiguousarray(indexes).view(f"u{indexes.itemsize}"))
 
 
 def _is_sorted(X: Any, argument: str) -> bool:
@@ -55,19 +54,19 @@ def _is_sorted(X: Any, argument: str) -> bool:
         and len(starts) == lines + 1
         and starts[0] == 0
     )
-    verdict = check_indexes(_layout(X), width) if well_shaped else MALFORMED
-    if verdict == MALFORMED:
+    finding = check_indexes(_as_layout(X), width) if well_shaped else MALFORMED
+    if finding == MALFORMED:
         raise ValueError(
             f"{argument} is a malformed sparse matrix: its indices and indptr do not describe "
             f"{len(X.data)} entries in shape {X.shape}"
         )
-    return verdict != UNSORTED
+    return finding != UNSORTED
 
 
 def as_csr(X: Any, argument: str) -> Any:
     """A checked CSR matrix without duplicates. It shares the input's arrays if it can."""
-    if X.dtype.kind not in "fiub":
-        as_array(np.empty(0, X.dtype), argument)
+    if X.dtype.kind not in NUMERIC_KINDS:
+        as_array(np.empty(0, X.dtype), argument)  # raises the usual error
     if X.ndim == 1:
         X = X.reshape(-1, 1)
     if X.format == "coo":
@@ -75,8 +74,10 @@ def as_csr(X: Any, argument: str) -> Any:
     elif X.format == "bsr":
         X = X.copy()
         X.check_format(full_check=True)
-    elif X.format in ("csr", "csc") and _is_sorted(X, argument) and X.format == "csr":
-        return X
+    elif X.format in ("csr", "csc"):
+        is_sorted = _is_sorted(X, argument)
+        if is_sorted and X.format == "csr":
+            return X
     X = X.astype(float, copy=False).tocsr(copy=True)  # duplicates of small integers could overflow
     X.has_canonical_format = X.has_sorted_indices = False
     X.sum_duplicates()
@@ -96,51 +97,56 @@ class Sparse(Local):
         labels: Labels,
         n_threads: int | None,
     ) -> None:
-        self.table = _layout(X)
+        self._layout = _as_layout(X)
+        self._shifted: tuple[np.ndarray, CSR] | None = None
         self.cells = int(X.indptr[-1])
         super().__init__(X, y, sample_weight, labels, n_threads)
 
     @property
     def is_small(self) -> bool:
-        return self.cells + self.n <= _SMALL
+        return self.cells + self.n <= _SERIAL_ENTRIES
 
     @functools.cached_property
     def segments(self) -> list[np.ndarray]:
+        """Blocks hold about equally many entries."""
         if self.is_small:
             return [np.array([0, self.n], np.int64)]
-        count = -(-(self.cells + 1) // (SEGMENT // 4))
-        # Each block has a gradient of its own to clear and add.
-        most = min(self.cells // (count * max(16 * self.d, _SMALL)), 32)
-        blocks = power_of_two(max(most, 2))
+        count = math.ceil((self.cells + 1) / (SEGMENT * _ENTRIES_PER_SEGMENT_CELL))
+        least_entries = max(_ENTRIES_PER_COLUMN * self.d, _SERIAL_ENTRIES)
+        affordable = min(self.cells // (count * least_entries), _MOST_BLOCKS)
+        blocks = power_of_two(max(affordable, 2))
         entries = np.arange(count * blocks + 1, dtype=np.int64) * self.cells // (count * blocks)
-        edges = np.searchsorted(self.X.indptr, entries.astype(self.X.indptr.dtype))
-        edges = edges.astype(np.int64)
+        starts = self.X.indptr
+        edges = np.searchsorted(starts, entries.astype(starts.dtype)).astype(np.int64)
         edges[-1] = self.n
         return in_segments(edges, blocks)
 
-    def gradient_pass(
-        self, centre: np.ndarray | None, huber_delta: float | None, repeated: bool = True
-    ) -> GradientPass:
-        table = self.table
-        if centre is not None and len(offsets := self._offset_columns):
-            # Moving a large offset into the intercept would cancel its digits. Such a column
-            # is stored in nearly every row anyway, so it is centred here, in a copy.
-            table = _layout(shift_columns(self.X, offsets, centre[offsets]))
-            centre, whole = self.zeros(), centre
-            centre[:] = whole
-            centre[offsets] = 0
-        return LocalPass(self, table, self.problem(centre, huber_delta))
+    def _pass_layout(
+        self, centre: np.ndarray | None, is_repeated: bool
+    ) -> tuple[Layout, np.ndarray | None]:
+        """The kernel moves the centre into the intercept, where a large offset would cancel digits.
+
+        Such a column is stored in nearly every row anyway, so it is centred here, in a copy.
+        """
+        if centre is None or not len(self._offset_columns):
+            return self._layout, centre
+        columns = self._offset_columns
+        shift = centre[columns]
+        if self._shifted is None or not np.array_equal(self._shifted[0], shift):
+            self._shifted = shift, _as_layout(shift_columns(self.X, columns, shift))
+        rest = centre.copy()
+        rest[columns] = 0
+        return self._shifted[1], rest
 
     @functools.cached_property
     def _offset_columns(self) -> np.ndarray:
-        statistics = (
-            self.compute_statistics(False) if self._statistics is None else self._statistics
-        )
+        statistics = self._statistics or self.compute_statistics(False)  # a chunk has none yet
         return np.flatnonzero(statistics.mean[:-1] ** 2 > _OFFSET * statistics.variance[:-1])
 
-    def batch_table(self, size: int, centre: np.ndarray | None) -> tuple[Layout, np.ndarray | None]:
-        sweeper = self.gradient_pass(centre, None)
-        return sweeper.X, sweeper.problem.centre
+    def _batch_layout(
+        self, centre: np.ndarray | None, size: int
+    ) -> tuple[Layout, np.ndarray | None]:
+        return self._pass_layout(centre, is_repeated=True)
 
     def _take_columns(self, columns: np.ndarray) -> Any:
         return self.X[:, columns]
@@ -152,13 +158,13 @@ class Sparse(Local):
         counts = np.bincount(sample.indices[: sample.indptr[-1]], minlength=self.d)
         return counts * (self.n / sample.shape[0])
 
-    def _typical_row(self) -> np.ndarray:
-        sample = self.X[:: -(-self.n // 7)]
+    def typical_row(self) -> np.ndarray:
+        sample = self.X[:: math.ceil(self.n / TYPICAL_ROWS)]
         columns, counts = np.unique(sample.indices, return_counts=True)
         usual = columns[2 * counts > sample.shape[0]]
         row = np.zeros(self.d + 1)
         row[usual] = np.sort(sample[:, usual].toarray(), axis=0)[sample.shape[0] // 2]
-        row[-1] = self._target._typical_row()[0]
+        row[-1] = self._target.typical_row()[0]
         return row
 
     @functools.cached_property
@@ -169,60 +175,69 @@ class Sparse(Local):
         weight = block.weight if self.is_weighted else None
         return Dense(block.dense(), block.y, weight, self.labels, self.n_threads)
 
-    def shifted_sums(self, shift: np.ndarray, with_products: bool) -> ShiftedSums:
-        weight, of_target, _, fingerprint = self._target.shifted_sums(shift[[-1, -1]], False)
-        count = len(self.segments[0]) - 1
-        blocks, digests = np.zeros((count, self.d, 4)), np.zeros(count, np.uint64)
-        for edges in self.segments:
-            arguments = self.table, self.problem(), shift, edges, blocks, digests
-            self.launch(sparse_statistics, 3 / len(self.segments), *arguments)
-        for block in blocks[1:]:
-            blocks[0] += block
-        stored = blocks[0].T
-        moments = np.hstack([stored[:3], of_target[:, 1:]])
-        if len(shifted := np.flatnonzero(shift[:-1])):
-            # The zeros all deviate by -shift. Their weight is a difference, which must not be
-            # rounding noise where there are none.
-            absent = np.maximum(weight - stored[3, shifted], 0)
-            if self.is_weighted:
-                absent *= absent > 1e-13 * self.n**0.5 * weight
-            moments[:, shifted] += absent * [
-                -shift[shifted],
-                shift[shifted] ** 2,
-                abs(shift[shifted]),
-            ]
-        products = None
-        if with_products and self.cells >= FILL_FROM * self.n * self.d:
-            products = self.map_reduce_dense(
-                lambda block: self._filled(block).shifted_sums(shift, True).products, np.add
-            )
-        elif with_products:
-            full = np.flatnonzero(2 * stored[3] > weight)
-            products = self._sparse_products(shift, full, moments, weight)
-        return ShiftedSums(weight, moments, products, (fingerprint + int(digests.sum())) % 2**64)
+    def shifted_sums(self, shift: np.ndarray, with_gram: bool) -> ShiftedSums:
+        of_target = self._target.shifted_sums(shift[[-1, -1]], False)
+        weight = of_target.weight
+        of_stored, stored_weight, digest = self._sums_of_stored(shift)
+        moments = np.hstack([of_stored, of_target.moments[:, 1:]])
 
-    def _sparse_products(
+        # The zeros all deviate by -shift.
+        shifted = np.flatnonzero(shift[:-1])
+        deviation = -shift[shifted]
+        absent_weight = np.maximum(weight - stored_weight[shifted], 0)
+        if self.is_weighted:  # where there are none, that difference is rounding noise
+            absent_weight *= absent_weight > _WEIGHT_ERROR * self.n**0.5 * weight
+        moments[:, shifted] += absent_weight * [deviation, deviation**2, abs(deviation)]
+
+        gram = None
+        if with_gram and self.cells >= FILL_FROM * self.n * self.d:
+            gram = self.map_reduce_dense(
+                lambda block: self._filled(block).shifted_sums(shift, True).gram, np.add
+            )
+        elif with_gram:
+            full = np.flatnonzero(2 * stored_weight > weight)
+            gram = self._sparse_gram(shift, full, moments, weight)
+        fingerprint = (of_target.fingerprint + digest) % _FINGERPRINTS
+        return ShiftedSums(weight, moments, gram, fingerprint)
+
+    def _sums_of_stored(self, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+        """The three moments of each column's stored entries, their weight, and their digest."""
+        blocks = len(self.segments[0]) - 1
+        sums, digests = np.zeros((blocks, self.d, 4)), np.zeros(blocks, np.uint64)
+        seconds = statistics_seconds(self, with_gram=False) / len(self.segments)
+        for edges in self.segments:
+            arguments = self._layout, self.samples(), shift, edges, sums, digests
+            threads.launch(sparse_statistics, self.threads, seconds, *arguments)
+        for of_block in sums[1:]:
+            sums[0] += of_block
+        return sums[0].T[:-1], sums[0].T[-1], int(digests.sum())
+
+    def _sparse_gram(
         self, shift: np.ndarray, full: np.ndarray, moments: np.ndarray, weight: float
     ) -> np.ndarray:
-        """The sums of products of the columns of `[X y] - shift`, from the stored entries.
+        """The Gram matrix of `[X y] - shift`, from the stored entries.
 
         The mostly `full` columns are shifted first. The others' means are small beside their
         spread, so shifting their products afterwards cancels no digits.
         """
-        table = _layout(shift_columns(self.X, full, shift[full])) if len(full) else self.table
-        products = np.zeros((self.d + 1, self.d + 1))
+        layout = self._layout
+        if len(full):
+            layout = _as_layout(shift_columns(self.X, full, shift[full]))
+        gram = np.zeros((len(shift), len(shift)))
         for edges in self.segments:
             for start, stop in itertools.pairwise(edges):
-                add_products(table, self.problem(), shift[-1], start, stop, products)
-        products += products.T
+                add_gram(layout, self.samples(), shift[-1], start, stop, gram)
+        gram += gram.T
+
+        deviations, squares, _ = moments
         later = np.append(shift[:-1], 0.0)
         later[full] = 0
         if later.any():
-            correction = np.outer(later, moments[0] + weight / 2 * later)
-            products -= correction
-            products -= correction.T
-        np.fill_diagonal(products, moments[1])
-        return products
+            correction = np.outer(later, deviations + weight / 2 * later)
+            gram -= correction
+            gram -= correction.T
+        np.fill_diagonal(gram, squares)
+        return gram
 
     def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
         return self.map_reduce_dense(

@@ -1,10 +1,10 @@
-"""What one pass tells of a data set."""
+"""What one pass tells of a data set, and how that of two is merged."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
+from fastgd._linalg.gram import triangle
 from fastgd._linalg.vectors import EPS
 
 
@@ -36,15 +36,6 @@ def without_rounding_noise(variance: np.ndarray, mean: np.ndarray) -> np.ndarray
     return np.where(variance > (EPS * mean) ** 2, variance, 0.0)
 
 
-def triangle(rows: np.ndarray) -> np.ndarray:
-    """At most as many rows as columns, with the same products. May overwrite `rows`."""
-    count, width = rows.shape
-    if count <= width:
-        return rows
-    # The recursive form is several times quicker than `numpy.linalg.qr` on tall matrices.
-    return np.triu(lapack.dgeqrt(min(width, 32), rows, overwrite_a=True)[0][:width])
-
-
 def _merge_means(a: Statistics | Compression, b: Statistics | Compression) -> tuple[Any, ...]:
     """Each part's share of the weight, the gap between their means, the mean and its error."""
     weight = a.weight + b.weight
@@ -57,7 +48,7 @@ def _merge_means(a: Statistics | Compression, b: Statistics | Compression) -> tu
 
 
 def merge_statistics(a: Statistics, b: Statistics) -> Statistics:
-    """The means and variances of two data sets together."""
+    """The means and variances of two data sets together (Chan, Golub and LeVeque, 1979)."""
     if not a.weight or not b.weight:
         return a if a.weight else b
     share_a, share_b, apart, mean, error = _merge_means(a, b)

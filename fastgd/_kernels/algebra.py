@@ -1,6 +1,6 @@
 """Algebra on the weights, for the self-tuning descent.
 
-BLAS could do this, but its threads spin for a while afterwards, and slow the next sweeps down.
+BLAS could do this, but its threads spin for a while afterwards, and slow the next passes down.
 """
 
 import numpy as np
@@ -20,6 +20,8 @@ from fastgd._kernels.simd import (
     total,
     totals,
 )
+
+MOST_PAIRS = 6  # of L-BFGS; Nocedal and Wright advise 3 to 20
 
 
 @kernel
@@ -54,29 +56,33 @@ def _inner(a: np.ndarray, b: np.ndarray) -> float:
 
 
 @kernel
-def quasi_newton(pairs: np.ndarray, gradient: np.ndarray, newton: np.ndarray) -> None:
-    """Turn `newton`, the preconditioned gradient, into the L-BFGS step. Spoils `gradient`.
+def two_loop_recursion(pairs: np.ndarray, gradient: np.ndarray, direction: np.ndarray) -> None:
+    """Turn `direction`, the preconditioned gradient, into that of L-BFGS. Spoils `gradient`.
 
-    Each of up to 16 `pairs`, oldest first, holds a step and what it changed in the gradient and
-    in `newton`. With one pair and exact line searches, this is conjugate gradients.
+    Each of the curvature `pairs`, oldest first, holds a step, what it changed in the gradient, and
+    that change preconditioned (Nocedal and Wright, "Numerical Optimization", algorithm 7.4).
     """
-    shares, curvatures = scratch(16), scratch(16)
+    alphas, curvatures = scratch(MOST_PAIRS), scratch(MOST_PAIRS)
     for k in range(len(pairs) - 1, -1, -1):
-        step, change, newton_change = pairs[k, 0], pairs[k, 1], pairs[k, 2]
+        step, change, preconditioned_change = pairs[k, 0], pairs[k, 1], pairs[k, 2]
         curvatures[k] = _inner(step, change)
-        shares[k] = share = _inner(step, gradient) / curvatures[k]
-        for j in range(len(newton)):
-            gradient[j] -= share * change[j]
-            newton[j] -= share * newton_change[j]
+        alpha = _inner(step, gradient) / curvatures[k]
+        alphas[k] = alpha
+        for j in range(len(direction)):
+            gradient[j] -= alpha * change[j]
+            direction[j] -= alpha * preconditioned_change[j]
+
     last = len(pairs) - 1
-    size = _inner(pairs[last, 1], pairs[last, 2])
-    scale = curvatures[last] / size if size > 0 else 1.0
-    for j in range(len(newton)):
-        newton[j] *= scale
+    squared_change = _inner(pairs[last, 1], pairs[last, 2])
+    gamma = curvatures[last] / squared_change if squared_change > 0 else 1.0
+    for j in range(len(direction)):
+        direction[j] *= gamma
+
     for k in range(len(pairs)):
-        extra = shares[k] - _inner(pairs[k, 1], newton) / curvatures[k]
-        for j in range(len(newton)):
-            newton[j] += extra * pairs[k, 0, j]
+        step, change = pairs[k, 0], pairs[k, 1]
+        beta = _inner(change, direction) / curvatures[k]
+        for j in range(len(direction)):
+            direction[j] += (alphas[k] - beta) * step[j]
 
 
 @kernel
@@ -85,15 +91,15 @@ def shrink_coordinates(
     gradient: np.ndarray,
     coef: np.ndarray,
     l1: float,
-    sweeps: int,
+    cycles: int,
     threshold: float,
 ) -> bool:
-    """Proximal steps, one coordinate at a time.
+    """Coordinate descent (Friedman, Hastie and Tibshirani, 2010).
 
-    They lower `model(coef) + l1 * sum(abs(coef))` in place, keeping the model's `gradient` true.
-    Returns whether a sweep moved the fitted values by less than the root of `threshold`.
+    It lowers `model(coef) + l1 * sum(abs(coef))` in place, keeping the model's `gradient` true.
+    Returns whether a cycle moved the fitted values by less than the root of `threshold`.
     """
-    for _ in range(sweeps):
+    for _ in range(cycles):
         moved = 0.0
         for j in range(len(coef)):
             curvature = hessian[j, j]

@@ -115,14 +115,24 @@ def subroutine(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def by_class(implementations: dict[type, Function]) -> Function:
-    """One compiled name for several functions, chosen by the class of the first argument."""
+def _by_first_argument(implementation_for: Callable[[type], Function]) -> Function:
+    """One compiled name for several functions, chosen by the class of a NamedTuple."""
 
     def dispatch(*arguments: Any) -> None:
         raise TypeError("only compiled code can call this function")
 
     @overload(dispatch, jit_options=_OPTIONS | {"forceinline": True}, strict=False)  # type: ignore[untyped-decorator]
     def choose(*arguments: Any) -> Function:
-        return implementations[arguments[0].instance_class]
+        return implementation_for(arguments[0].instance_class)
 
     return dispatch
+
+
+def by_class(implementations: dict[type, Function]) -> Function:
+    """For kernels: calls the function that this table has for the first argument's class."""
+    return _by_first_argument(implementations.__getitem__)
+
+
+def compiled_method(name: str) -> Function:
+    """For kernels, which cannot write `value.name(...)`: they write `name(value, ...)`."""
+    return _by_first_argument(lambda kind: getattr(kind, name))

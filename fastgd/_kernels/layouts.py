@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgd._kernels.losses import Loss
+
 
 def constant(number: int) -> np.ndarray:
     """A compile-time constant: kernels read it as the length of `.shape`.
@@ -51,16 +53,23 @@ class CSR(NamedTuple):
     starts: np.ndarray
 
 
+Layout = Any  # one of the five above
+
+
 class Samples(NamedTuple):
-    """All that a gradient pass reads besides the table and the weights."""
+    """What a pass reads of the data besides X."""
 
     y: np.ndarray
     sample_weight: np.ndarray | None
     centre: np.ndarray | None  # subtracted from each row before multiplying; padded
-    huber_delta: float | None
     order: Any  # None, or for mini-batches an array: which row stands at each position
     n: int
     d: int
 
 
-Layout = Any  # one of the five layouts
+class Source(NamedTuple):
+    """All that a gradient pass needs besides the weights."""
+
+    X: Layout
+    samples: Samples
+    loss: Loss

@@ -1,4 +1,4 @@
-"""A CSR matrix: the check of its indexes, its column statistics, and its columns' products."""
+"""A CSR matrix: the check of its indexes, its column statistics, and its Gram matrix."""
 
 import numpy as np
 from numba import prange
@@ -89,10 +89,10 @@ def _add_rows(
 
 
 @kernel
-def add_products(
-    X: CSR, samples: Samples, y_shift: float, start: int, stop: int, products: np.ndarray
+def add_gram(
+    X: CSR, samples: Samples, y_shift: float, start: int, stop: int, gram: np.ndarray
 ) -> None:
-    """Add the weighted products of the columns of `[X, y - y_shift]`, below the diagonal.
+    """Add the weighted Gram matrix of `[X, y - y_shift]`, below the diagonal.
 
     Each row's columns must rise.
     """
@@ -103,6 +103,6 @@ def add_products(
         for entry in range(first, X.starts[row + 1]):
             column = X.columns[entry]
             weighted = weight * X.values[entry]
-            products[samples.d, column] += weighted * target
+            gram[samples.d, column] += weighted * target
             for earlier in range(first, entry):
-                products[column, X.columns[earlier]] += weighted * X.values[earlier]
+                gram[column, X.columns[earlier]] += weighted * X.values[earlier]

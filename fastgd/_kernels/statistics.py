@@ -1,10 +1,10 @@
-"""Column statistics of a dense table: moments, products and a fingerprint, in one pass.
+"""Column statistics of a dense table: moments, a Gram matrix and a fingerprint, in one pass.
 
 The columns are the d features, then y. A *deviation* is a cell minus a `shift` near its column's
 mean. Only deviations are multiplied, so that large offsets cost no digits: see Chan, Golub and
 LeVeque, "Algorithms for computing the sample variance: analysis and recommendations" (1983).
 
-The products are blocked for the registers and the caches, after Goto and van de Geijn, "Anatomy of
+The Gram matrix is blocked for the registers and caches, after Goto and van de Geijn, "Anatomy of
 high-performance matrix multiplication" (2008).
 
 The fingerprint is part of the saved format. With `key` for `hash_key`, `bits` for `xor_halves` and
@@ -50,7 +50,7 @@ from fastgd._kernels.tiles import fill_tile, next_tile
 # A tile's rows each need two float64 on the stack: 8 KiB in all, a small part of the L1 cache.
 MAX_TILE_ROWS = 512
 
-# A *patch* is a small rectangle of the matrix of products, with a vector register for each entry.
+# A *patch* is a small rectangle of the Gram matrix, with a vector register for each entry.
 # It takes half of the registers (32 with AVX-512, 16 with AVX), and leaves the rest for operands.
 _PATCH_HEIGHT = 4
 _PATCH_WIDTH = 4 if LANES == 8 else 2
@@ -78,7 +78,7 @@ class BlockSums(NamedTuple):
     digest: np.ndarray  # terms of the fingerprint: a vector of integers, in the bits of float64
     # The lower triangle; no columns if it is not wanted. The patch whose corner is at (row, column)
     # lies in one piece, from `row * size + column * _PATCH_HEIGHT` on.
-    products: np.ndarray
+    gram: np.ndarray
 
 
 class ShiftedSums(NamedTuple):
@@ -86,7 +86,7 @@ class ShiftedSums(NamedTuple):
 
     weight: float
     moments: np.ndarray  # three rows: of the deviations, their squares and their absolute values
-    products: np.ndarray | None
+    gram: np.ndarray | None
     fingerprint: int
 
 
@@ -94,14 +94,14 @@ def _in_whole_patches(width: int) -> int:
     return math.ceil(width / _PATCH_HEIGHT) * _PATCH_HEIGHT
 
 
-def empty_block_sums(blocks: int, d: int, with_products: bool) -> BlockSums:
+def empty_block_sums(blocks: int, d: int, with_gram: bool) -> BlockSums:
     """Zeros for `dense_statistics` to add to."""
-    size = _in_whole_patches(d + 1) if with_products else 0
+    size = _in_whole_patches(d + 1) if with_gram else 0
     return BlockSums(
         moments=np.zeros((blocks, _MOMENTS * (d + 1))),
         weight=np.zeros(blocks),
         digest=np.zeros((blocks, LANES)),
-        products=np.zeros((blocks, size * size)),
+        gram=np.zeros((blocks, size * size)),
     )
 
 
@@ -116,13 +116,13 @@ def add_up(block_sums: BlockSums, d: int) -> ShiftedSums:
     terms = block_sums.digest.view(np.uint64).ravel()
     fingerprint = sum(terms.tolist()) % 2**64
 
-    products = None
-    if block_sums.products.shape[1] > 0:
+    gram = None
+    if block_sums.gram.shape[1] > 0:
         size = _in_whole_patches(d + 1)
         padded = np.empty((size, size))
-        _unpack(block_sums.products, padded)
-        products = padded[: d + 1, : d + 1]
-    return ShiftedSums(weight, moments, products, fingerprint)
+        _unpack(block_sums.gram, padded)
+        gram = padded[: d + 1, : d + 1]
+    return ShiftedSums(weight, moments, gram, fingerprint)
 
 
 @kernel
@@ -161,7 +161,7 @@ def dense_statistics(
     """Add each block of rows, between consecutive `edges`, to its sums.
 
     Each worker has one of the `tiles`. Where blocks are few, `shares` workers split each block's
-    products between them.
+    Gram matrix between them.
     """
     for worker in prange(len(tiles)):
         _work(X, samples, shift, edges, shares, tiles, block_sums, np.int64(worker))
@@ -194,9 +194,9 @@ def _work(
             height = min(tile_rows, stop - top)
             fill_tile(X, samples.d, top, height, tile)
             _add_moments(X, samples, shift, top, height, tile, block_sums, block, share == 0)
-            products = block_sums.products
-            if products.shape[1] > 0:
-                _add_products(tile, samples.d + 1, height, products, block, share, shares)
+            gram = block_sums.gram
+            if gram.shape[1] > 0:
+                _add_gram(tile, samples.d + 1, height, gram, block, share, shares)
 
 
 @subroutine
@@ -273,11 +273,11 @@ def _add_moments(
 
 
 @subroutine
-def _add_products(
+def _add_gram(
     tile: np.ndarray,
     width: int,
     height: int,
-    products: np.ndarray,
+    gram: np.ndarray,
     block: int,
     share: int,
     shares: int,
@@ -285,7 +285,7 @@ def _add_products(
     """Add the lower triangle of `tile @ tile.T`. The shares take rows of patches in turn."""
     padding = -width % _PATCH_HEIGHT  # up to a whole patch
     size = width + padding
-    sums = line(products, block)
+    sums = line(gram, block)
     for panel in range(0, size, _PANEL):
         for first_row in range(panel, size, _PATCH_HEIGHT):
             patch_row = first_row // _PATCH_HEIGHT

@@ -1,186 +1,86 @@
-"""One step of descent: the penalised cost, the update, the stop rule and the history.
-
-Every engine and optimizer goes through these functions. Arrays of weights hold the
-coefficients in the user's units, then the intercept at the centre, then zeros.
-"""
+"""One step of textbook descent. Every engine and optimizer takes it here."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from fastgd._kernels.cost import CostTerms, smooth_gradient
 from fastgd._kernels.jit import shared_kernel, subroutine
-from fastgd._kernels.optimizers import Rule, direction
-from fastgd._kernels.simd import (
-    LANES,
-    ONE,
-    Pack,
-    absolute,
-    clip,
-    fma,
-    load,
-    splat,
-    store,
-    total,
-    where_above,
-)
+from fastgd._kernels.monitor import FAR, NOT_AT_ALL, WITHIN_STEP_TOL, Monitor
+from fastgd._kernels.optimizers import Optimizer, State, direction
+from fastgd._kernels.simd import LANES, ONE, clip, fma, load, splat, store
 
-RUNNING, CONVERGED, MAX_ITER, STEP_TOL, STALLED, DIVERGED = range(6)
-OVERFLOW = 1e250  # a cost above this has diverged; the weights are still finite
-
-# What a run remembers between calls, as indexes into `Monitor.counts` and `Monitor.levels`.
-STEP, ROWS = range(2)
-COST, LOWEST_COST, THRESHOLD, MOVED = range(4)
-# How far the last step moved the weights.
-FAR, WITHIN_STEP_TOL, NOT_AT_ALL = range(3)
+_STALL_PERIOD = 256  # steps between looks for a stall: so few that they take no time
 
 
-class Objective(NamedTuple):
-    """The cost function, with an entry for each weight."""
+class Descent(NamedTuple):
+    """All that the steps of one run read and change, apart from the data."""
 
-    norm: np.ndarray  # turns a sweep's sums into means; zero for a weight that must stay put
-    l2: np.ndarray
-    l1: np.ndarray
-    centre: np.ndarray  # where the intercept is measured
-    inverse_scale: np.ndarray  # descent acts on `weights / inverse_scale`
-    mean: np.ndarray  # of the columns, from the centre
-    inverse_spread: np.ndarray  # makes the gradient free of units
-    cost_norm: float
-    d: int
-    has_l1: bool
-    is_standardized: bool
+    terms: CostTerms
+    optimizer: Optimizer
+    state: State
+    weights: np.ndarray
+    sums: np.ndarray  # of a pass over all rows at `weights`
+    gradient: np.ndarray
+    previous: np.ndarray  # the weights one step ago, if that step was watched
 
 
-class Monitor(NamedTuple):
-    """When to stop, what to record, and how far the run has got."""
+class Burst(NamedTuple):
+    """The steps to take before returning to Python, which alone can hear Ctrl-C."""
 
-    max_iter: int
-    step_tol: float  # negative: off
-    may_stall: bool  # whether a step that changes nothing means that no later one will
-    planned: np.ndarray  # steps to record, ending in one that is never reached
-    history: np.ndarray  # a row for each: the weights in the user's units, then the cost
-    counts: np.ndarray
-    levels: np.ndarray
+    first: int
+    until: int
+    rates: np.ndarray  # one for all of them, or one for each
 
 
 @subroutine
-def _gradient(objective: Objective, weight: Pack, sums: np.ndarray, j: int, share: float) -> Pack:
-    penalty = load(objective.l2, j, None) * weight
-    return fma(load(sums, j, None), load(objective.norm, j, None) * share, penalty)
+def rate_at(burst: Burst, step: int) -> float:
+    return burst.rates[min(step - burst.first, len(burst.rates) - 1)]
 
 
-@shared_kernel
-def measure(
-    objective: Objective, weights: np.ndarray, sums: np.ndarray, gradient: np.ndarray
-) -> tuple[float, float]:
-    """The cost, and the squared size of its gradient in centred, scaled columns.
-
-    `gradient` receives the gradient of all but the L1 penalty.
-    """
-    d = objective.d
-    by_intercept = sums[d] * objective.norm[d]
-    penalty = size = splat(0.0, ONE)
-    for j in range(0, d + 1, LANES):
+@subroutine
+def take_step(
+    descent: Descent, monitor: Monitor, sums: np.ndarray, boost: float, rate: float, step: int
+) -> int:
+    """Update the weights from `sums` over `1 / boost` of the rows, and say how far they moved."""
+    terms, weights = descent.terms, descent.weights
+    looks_for_stall = monitor.can_stall and (step + 1) % _STALL_PERIOD == 0
+    is_watched = monitor.step_tol > 0 or looks_for_stall
+    for j in range(0, terms.d + 1, LANES):
         weight = load(weights, j, None)
-        slope = _gradient(objective, weight, sums, j, 1.0)
-        store(gradient, j, slope)
-        penalty = fma(load(objective.l2, j, None) * weight, weight, penalty)
-        if objective.has_l1:
-            l1 = load(objective.l1, j, None)
-            penalty = fma(l1 + l1, absolute(weight), penalty)
-            # The smallest subgradient: at zero, the penalty absorbs up to l1.
-            slope += where_above(
-                weight, 0.0, l1 * weight / absolute(weight), clip(slope * -1.0, l1)
-            )
-        slope = fma(load(objective.mean, j, None), -by_intercept, slope)
-        slope *= load(objective.inverse_spread, j, None)
-        size = fma(slope, slope, size)
-    return sums[d + 1] * objective.cost_norm + total(penalty) / 2, total(size)
-
-
-@subroutine
-def update_vector(
-    objective: Objective,
-    rule: Rule,
-    weights: np.ndarray,
-    sums: np.ndarray,
-    j: int,
-    share: float,
-    rate: float,
-    step: int,
-) -> None:
-    """Step the weights from `j` on, from sums over `1 / share` of the rows."""
-    weight = load(weights, j, None)
-    gradient = _gradient(objective, weight, sums, j, share)
-    inverse_scale, reach = load(objective.inverse_scale, j, None), splat(rate, ONE)
-    if objective.is_standardized:
-        gradient *= inverse_scale
-        reach *= inverse_scale
-    heading, gain = direction(rule, gradient, j, step)
-    weight = fma(heading, reach * -1.0, weight)
-    if objective.has_l1:  # the proximal step: shrink, and stop at exactly zero
-        weight -= clip(weight, load(objective.l1, j, None) * inverse_scale * reach * gain)
-    store(weights, j, weight)
+        if is_watched:
+            store(descent.previous, j, weight)
+        gradient = smooth_gradient(terms, weight, sums, j, boost)
+        step_size = splat(rate, ONE)
+        inverse_scale = load(terms.inverse_scale, j, None)
+        if terms.is_standardized:  # the optimizer sees z-scores; the weights keep their units
+            gradient *= inverse_scale
+            step_size *= inverse_scale
+        uphill, gain = direction(descent.optimizer, descent.state, gradient, j, step)
+        weight = fma(uphill, step_size * -1.0, weight)
+        if terms.has_l1:  # soft thresholding, as in ISTA (Daubechies, Defrise and De Mol, 2004)
+            threshold = load(terms.l1, j, None) * inverse_scale * step_size * gain
+            weight -= clip(weight, threshold)
+        store(weights, j, weight)
+    if not is_watched:
+        return FAR
+    return movement_between(terms, descent.previous, weights, monitor.step_tol)
 
 
 @shared_kernel
-def movement(objective: Objective, before: np.ndarray, after: np.ndarray, step_tol: float) -> int:
+def movement_between(
+    terms: CostTerms, before: np.ndarray, after: np.ndarray, step_tol: float
+) -> int:
     """`FAR`, `WITHIN_STEP_TOL` or `NOT_AT_ALL`, judged in the user's units."""
-    d = objective.d
-    largest, shift = 0.0, after[d] - before[d]
+    d = terms.d
+    largest_change = 0.0
+    intercept_change = after[d] - before[d]
     for j in range(d):
         change = after[j] - before[j]
         if not abs(change) < step_tol and change != 0:
             return FAR
-        largest = max(largest, abs(change))
-        shift -= change * objective.centre[j]
-    if abs(shift) < step_tol:
+        largest_change = max(largest_change, abs(change))
+        intercept_change -= change * terms.centre[j]
+    if abs(intercept_change) < step_tol:
         return WITHIN_STEP_TOL
-    return NOT_AT_ALL if largest == 0 and shift == 0 else FAR
-
-
-@subroutine
-def verdict(monitor: Monitor, step: int, cost: float, gap: float, moved: int) -> int:
-    """The stop rule. `gap` is a squared distance from the optimum, in the units of y."""
-    if cost < monitor.levels[LOWEST_COST]:
-        monitor.levels[LOWEST_COST] = cost
-    if not cost < OVERFLOW:
-        return DIVERGED
-    if gap <= monitor.levels[THRESHOLD]:
-        return CONVERGED
-    if moved == WITHIN_STEP_TOL:
-        return STEP_TOL
-    if step >= monitor.max_iter:
-        return MAX_ITER
-    return STALLED if moved == NOT_AT_ALL and monitor.may_stall else RUNNING
-
-
-@shared_kernel
-def write_row(objective: Objective, weights: np.ndarray, cost: float, row: np.ndarray) -> None:
-    """A row of the history."""
-    d = objective.d
-    shift = 0.0
-    for j in range(d):
-        row[j] = weights[j]
-        if objective.centre[j] != 0:
-            shift += weights[j] * objective.centre[j]
-    row[d] = weights[d] - shift
-    row[d + 1] = cost
-
-
-@shared_kernel
-def review(
-    objective: Objective,
-    monitor: Monitor,
-    weights: np.ndarray,
-    step: int,
-    cost: float,
-    gap: float,
-    moved: int,
-) -> int:
-    """Record this step if it is planned, and say whether to stop."""
-    row = monitor.counts[ROWS]
-    if step == monitor.planned[row]:
-        write_row(objective, weights, cost, monitor.history[row])
-        monitor.counts[ROWS] = row + 1
-    monitor.levels[COST] = cost
-    return verdict(monitor, step, cost, gap, moved)
+    return NOT_AT_ALL if largest_change == 0 and intercept_change == 0 else FAR

@@ -25,8 +25,8 @@ _ABOVE_ROUNDING = 1e3
 
 class Minimum(NamedTuple):
     coef: np.ndarray
-    distance: float  # how far the fitted values moved, squared
-    sign_gain: float  # the cost fell by `distance / 2` and by this, from changes of sign
+    decrement: float  # how far the fitted values moved, squared
+    sign_gain: float  # the cost fell by `decrement / 2` and by this, from changes of sign
     is_exact: bool  # or else the method gave up
 
 
@@ -53,7 +53,7 @@ def minimise(
     is_unmoved = search.coef == start  # these keep their bits, which scaling back might change
     return Minimum(
         coef=np.where(is_unmoved, coef, search.coef / scale),
-        distance=norm(search.fitted) ** 2,
+        decrement=norm(search.fitted) ** 2,
         sign_gain=float(gains[has_new_sign].sum()),
         is_exact=is_exact,
     )

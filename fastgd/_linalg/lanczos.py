@@ -5,15 +5,13 @@ edition, section 10.1). Its estimates, the Ritz values, approach the ends of the
 between them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
-from fastgd._linalg.vectors import EPS, inner, norm
-
-Product = Callable[[np.ndarray], np.ndarray]
+from fastgd._linalg.vectors import EPS, Operator, inner, norm
 
 # Shares of the largest eigenvalue. Each stands well clear of the one before.
 _PRODUCT_NOISE = 16 * EPS  # the rounding of one product, with room for errors that add up
@@ -40,7 +38,7 @@ class _Entry(NamedTuple):
     off_diagonal: float  # beta: the length of the residual, which leads to the next step
 
 
-def _tridiagonal(product: Product, start: np.ndarray) -> Iterator[_Entry]:
+def _tridiagonal(product: Operator, start: np.ndarray) -> Iterator[_Entry]:
     """The three-term recurrence, without end."""
     vector = start / norm(start)
     previous = np.zeros_like(start)
@@ -70,7 +68,7 @@ def _largest_ritz_value(entries: list[_Entry]) -> float:
     return _ritz_value(entries, len(entries) - 1)
 
 
-def largest(product: Product, start: np.ndarray, most_steps: int) -> float:
+def largest(product: Operator, start: np.ndarray, most_steps: int) -> float:
     """The largest eigenvalue, from below."""
     entries = []
     estimate = 0.0
@@ -86,7 +84,7 @@ def largest(product: Product, start: np.ndarray, most_steps: int) -> float:
 
 
 def extremes(
-    product: Product, start: np.ndarray, most_steps: int, zero: float | None
+    product: Operator, start: np.ndarray, most_steps: int, zero: float | None
 ) -> tuple[float, float]:
     """The smallest eigenvalue that is not zero, from above, and the largest, from below.
 

@@ -62,7 +62,7 @@ class RowSpace:
         return coef - outside
 
 
-def by_products(
+def by_gram(
     rows: np.ndarray, gram: np.ndarray, ridge: float, errors: np.ndarray, cell_errors: np.ndarray
 ) -> RowSpace | None:
     """From `gram = rows @ rows.T`. None if that loses too much; `rows` may then be spoilt.

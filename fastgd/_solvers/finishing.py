@@ -4,17 +4,18 @@ import math
 
 import numpy as np
 
-from fastgd._data.local import SMALL
-from fastgd._engines.landscape import Landscape
+from fastgd._cost_model import SERIAL_CELLS
 from fastgd._linalg.factor import Factor
-from fastgd._linalg.vectors import EPS, add_inner_exactly, inner
-from fastgd._solvers.point import Evaluate, Point
-from fastgd._solvers.preconditioner import Preconditioner
+from fastgd._linalg.vectors import EPS, inner
+from fastgd._objective import Objective
+from fastgd._objective.point import Evaluate, Point
+from fastgd._objective.preconditioner import Preconditioner
 from fastgd._solvers.rounding import Rounding
 
 _MOST_RISE = 1e-6  # of the cost: shorter coefficients are not worth more, even as rounding
 _INTERCEPT_ERROR = 4 * EPS  # relative to the offsets that it takes up
-_MAX_REFINEMENTS = 8
+_TARGET_ERROR = EPS / 4  # relative to the mean of y: what rounding leaves on average
+_MAX_REFINEMENTS = 8  # each gains at least a few digits, or is the last
 # Relative errors worth an extended pass, which takes about as long as ten ordinary ones.
 _ERROR_IF_SMALL, _ERROR = 1e-13, 1e-9
 # An extended pass fills in the zeros of sparse data: up to so many cells, or for each one stored.
@@ -25,17 +26,17 @@ _LEAST_INTERCEPT = 1e-3  # of the scaled coefficients: a smaller one is not owed
 def with_minimum_norm(
     evaluate: Evaluate, point: Point, preconditioner: Preconditioner, rounding: Rounding
 ) -> Point:
-    """The same fit with the shortest coefficients.
+    """The same fit with the coefficients of minimum norm.
 
     At the edge of rank no such thing is defined, and what the factor offers has another fit.
     """
     weights = preconditioner.minimum_norm(point.weights)
     if weights is point.weights or _blurs_the_fit(weights, point, rounding):
         return point
-    shortest = evaluate(weights)
-    if rounding.is_rise(point, shortest, _MOST_RISE):
-        shortest = evaluate(weights - preconditioner.solve(shortest.gradient))
-    return point if rounding.is_rise(point, shortest, _MOST_RISE) else shortest
+    minimal = evaluate(weights)
+    if rounding.is_rise(point, minimal, _MOST_RISE):
+        minimal = evaluate(weights - preconditioner.solve(minimal.gradient))
+    return point if rounding.is_rise(point, minimal, _MOST_RISE) else minimal
 
 
 def _blurs_the_fit(weights: np.ndarray, point: Point, rounding: Rounding) -> bool:
@@ -47,68 +48,65 @@ def _blurs_the_fit(weights: np.ndarray, point: Point, rounding: Rounding) -> boo
     return rounding.fit_error(weights) > max(2 * rounding.fit_error(point.weights), harmless**0.5)
 
 
-def _user_intercept(landscape: Landscape, weights: np.ndarray) -> float:
-    coef = weights[:-1]
-    return add_inner_exactly(weights[-1], -coef, landscape.objective.centre[: len(coef)])
-
-
-def _centred(landscape: Landscape, coef: np.ndarray, intercept: float) -> np.ndarray:
-    centre = landscape.objective.centre[: len(coef)]
-    return np.append(coef, add_inner_exactly(intercept, coef, centre))
-
-
-def as_returned(evaluate: Evaluate, landscape: Landscape, point: Point, threshold: float) -> Point:
+def as_returned(evaluate: Evaluate, objective: Objective, point: Point, threshold: float) -> Point:
     """With the intercept rounded in the user's units, where large offsets make that matter."""
-    coef = point.weights[:-1]
-    offsets = inner(np.abs(coef), np.abs(landscape.objective.centre[: len(coef)]))
+    coordinates, coef = objective.coordinates, point.weights[:-1]
+    offsets = inner(np.abs(coef), np.abs(coordinates.centre[:-1]))
     if (_INTERCEPT_ERROR * offsets) ** 2 <= threshold:
         return point
-    intercept = _user_intercept(landscape, point.weights)
-    return evaluate(_centred(landscape, coef, intercept))._replace(intercept=intercept)
+    intercept = coordinates.exact_intercept(point.weights)
+    return evaluate(coordinates.from_user_exactly(coef, intercept))._replace(intercept=intercept)
 
 
 def may_have_lost_digits(
-    landscape: Landscape, preconditioner: Preconditioner, point: Point, rounding: Rounding
+    objective: Objective, preconditioner: Preconditioner, point: Point, rounding: Rounding
 ) -> bool:
-    """Whether a least-squares fit is worth refining."""
-    data, factor, width = landscape.data, preconditioner.inverse, landscape.data.d + 1
-    if not (preconditioner.is_exact and isinstance(factor, Factor)):
+    """Whether this is a least-squares fit that is worth refining."""
+    data, coordinates, factor = objective.data, objective.coordinates, preconditioner.inverse
+    if not (objective.is_quadratic and preconditioner.is_exact and isinstance(factor, Factor)):
         return False
     if data.n * data.d > max(_MOST_FILLED, _MOST_FILLING * data.cells):
         return False
     # The usual bound for least squares (Higham, 2002, chapter 20), and the rounding of y.
-    size = rounding.size(point.weights) or landscape.target_spread
+    size = rounding.scaled_norm(point.weights) or coordinates.target_spread
     residual = (2 * point.cost / data.n) ** 0.5
     error = EPS * (factor.condition**0.5 * size + factor.condition * residual)
-    error += EPS * abs(point.weights[-1]) / 4
+    error += _TARGET_ERROR * abs(point.weights[-1])
     # The intercept is a difference, which magnifies the coefficients' errors.
-    centre = landscape.objective.centre[:width]
-    magnification = np.abs(centre * landscape.objective.inverse_spread[:width]).max()
-    intercept = abs(point.weights[-1] - inner(centre, point.weights)) + _LEAST_INTERCEPT * size
-    allowed = _ERROR_IF_SMALL if data.cells <= SMALL else _ERROR
-    return bool(error > allowed * size or error * magnification > allowed * intercept)
+    magnification = np.abs(coordinates.centre * coordinates.inverse_spread).max()
+    _, intercept = coordinates.to_user(point.weights)
+    intercept_size = abs(intercept) + _LEAST_INTERCEPT * size
+    allowed = _ERROR_IF_SMALL if data.cells <= SERIAL_CELLS else _ERROR
+    return bool(error > allowed * size or error * magnification > allowed * intercept_size)
 
 
-def refinements(landscape: Landscape, preconditioner: Preconditioner, point: Point) -> list[Point]:
+def refinements(objective: Objective, preconditioner: Preconditioner, point: Point) -> list[Point]:
     """Iterative refinement in the user's units, with gradients in twice the working precision.
 
-    Returns the start as it would be returned, and then each step for as long as steps help.
+    Returns the start as it would be returned, and then each step for as long as steps help
+    (as in Demmel, Hida, Riedy and Li, 2009).
     """
-    data, objective, d = landscape.data, landscape.objective, landscape.data.d
-    centre, spread = objective.centre[: d + 1], landscape.spread[:d]
-    weights = np.append(point.weights[:-1], _user_intercept(landscape, point.weights))
-    points, last_change = [], math.inf
+    coordinates = objective.coordinates
+    user_weights = np.append(point.weights[:-1], coordinates.exact_intercept(point.weights))
+    points: list[Point] = []
+    last_change = math.inf
     for _ in range(_MAX_REFINEMENTS):
-        sums = np.array([math.fsum(row) for row in data.extended_sums(weights, centre).tolist()])
-        gradient = sums[: d + 1] * objective.norm[: d + 1] + objective.l2[: d + 1] * weights
-        cost = sums[d + 1] * objective.cost_norm + landscape.penalty(weights[:d])
-        centred = _centred(landscape, weights[:d], weights[d])
-        points.append(Point(centred, cost, gradient, point.size, float(weights[d])))
-        step = preconditioner.solve(gradient)
-        step[d] -= inner(centre, step)
-        change = float(np.abs(step[:d] * spread).max())
-        is_last_bit = (np.abs(step) <= EPS * np.abs(weights) + EPS**2 * change).all()
-        if is_last_bit or change >= last_change / 2 or (weights - step == weights).all():
+        points.append(_extended_point(objective, user_weights))
+        coef_step, intercept_step = coordinates.to_user(preconditioner.solve(points[-1].gradient))
+        step = np.append(coef_step, intercept_step)
+        change = float(np.abs(coef_step * coordinates.spread[:-1]).max())
+        is_last_bit = (np.abs(step) <= EPS * np.abs(user_weights) + EPS**2 * change).all()
+        refined = user_weights - step
+        if is_last_bit or change >= last_change / 2 or (refined == user_weights).all():
             break
-        weights, last_change = weights - step, change
+        user_weights, last_change = refined, change
     return points
+
+
+def _extended_point(objective: Objective, user_weights: np.ndarray) -> Point:
+    coordinates = objective.coordinates
+    terms = objective.data.extended_sums(user_weights, coordinates.centre)
+    sums = np.array([math.fsum(row) for row in terms.tolist()])
+    coef, intercept = user_weights[:-1], float(user_weights[-1])
+    point = objective.point_from_sums(coordinates.from_user_exactly(coef, intercept), sums)
+    return point._replace(intercept=intercept)

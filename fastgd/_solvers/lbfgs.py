@@ -1,34 +1,35 @@
-"""Huber loss without L1: preconditioned L-BFGS (Liu and Nocedal, 1989).
+"""Any loss without L1: preconditioned L-BFGS (Liu and Nocedal, 1989).
 
 The preconditioner is that of the squared loss. If the descent proves slow, outliers have taken
 much of the curvature away, and it is renewed every so often from the rows as they then lie.
 """
 
-from typing import Any
-
 import numpy as np
 
-from fastgd._engines import choice
-from fastgd._kernels.algebra import quasi_newton
-from fastgd._linalg.vectors import EPS, inner
+from fastgd._cost_model import factor_passes
+from fastgd._kernels.algebra import MOST_PAIRS, two_loop_recursion
+from fastgd._linalg.vectors import inner
+from fastgd._objective.point import Point
+from fastgd._solvers.checkpoint import State
 from fastgd._solvers.line_search import wolfe_search
-from fastgd._solvers.local_model import LocalModel, huber_damping, huber_weights
-from fastgd._solvers.point import Point
-from fastgd._solvers.solver import Gauge, Solver, State
+from fastgd._solvers.local_model import LocalModel, curvature_weights, damping_for
+from fastgd._solvers.self_tuning import Estimate, SelfTuning
+from fastgd._solvers.task import Obstacle, Task
 
-_MOST_PAIRS = 6
-_PAIR_CELLS = 2**25  # very many columns get fewer pairs
+_PAIR_VECTORS = 3  # a step, its change of the gradient, and that change preconditioned
+_PAIR_CELLS = 2**25  # 256 MB: very many columns get fewer pairs
 _FIRST_RENEWAL = 24  # ordinary data has converged by this step
-_LEAST_PERIOD = 4
+_LEAST_PERIOD = 4  # so that some curvature pairs gather between renewals
 _SCALE_PERIOD = 30  # where there is no factor to renew, but only each column's scale
-_LONGEST_FIRST_STEP = 1e30
+_LONGEST_FIRST_STEP = 1e30  # enough for fill values, and far from overflow
 
 
 def with_pair(pairs: np.ndarray, *pair: np.ndarray) -> np.ndarray:
-    """The latest curvature pairs: each a step, and what it changed in the gradient."""
-    if not inner(pair[0], pair[1]) > 0:
+    """The latest curvature pairs, in a new array. Each begins with a step and its change."""
+    step, change = pair[:2]
+    if not inner(step, change) > 0:
         return pairs[:0]
-    most = min(max(_PAIR_CELLS // (3 * len(pair[0])), 1), _MOST_PAIRS)
+    most = min(max(_PAIR_CELLS // (_PAIR_VECTORS * len(step)), 1), MOST_PAIRS)
     kept = min(len(pairs), most - 1)
     latest = np.empty((kept + 1, *pairs.shape[1:]))
     latest[:kept] = pairs[len(pairs) - kept :]
@@ -37,61 +38,52 @@ def with_pair(pairs: np.ndarray, *pair: np.ndarray) -> np.ndarray:
     return latest
 
 
-class LBFGS(Solver):
-    method = "lbfgs"
+def checked_pairs(saved: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """From a file. The kernel that reads them checks no bounds."""
+    if saved.shape[1:] != like.shape[1:] or len(saved) > MOST_PAIRS:
+        raise ValueError("the run to resume is damaged: its curvature pairs do not fit")
+    return np.array(saved, float)
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        hessian = self.proof.hessian
-        self._pairs = np.empty((0, 3, hessian.data.d + 1))  # with the preconditioned change
-        self._anchor: np.ndarray | None = None  # the weights at which `_model` was made
+
+class LBFGS(SelfTuning):
+    @classmethod
+    def obstacle(cls, task: Task) -> Obstacle | None:
+        return Obstacle.L1 if task.objective.penalty.l1 else super().obstacle(task)
+
+    def forget(self) -> None:
+        self._pairs = np.empty((0, _PAIR_VECTORS, len(self.start.weights)))
         self._model: LocalModel | None = None
+        self._anchor: np.ndarray | None = None  # the weights at which `_model` was made
 
-    def _solve(self, gradient: np.ndarray) -> np.ndarray:
-        if (model := self._model) is None:
-            return super()._solve(gradient)
-        hessian = model.hessian
-        inverse = hessian.exact if self.preconditioner.is_exact else hessian.approximate
-        step = inverse.solve(np.append(model.slopes(gradient), 0.0))[:-1]
-        return model.whole_step(step, -gradient)
+    def method_state(self) -> State:
+        if self._anchor is None:
+            return {"curvature_pairs": self._pairs}
+        return {"curvature_pairs": self._pairs, "anchor": self._anchor}
 
-    def gauge(self, point: Point) -> Gauge:
-        rounding = self.proof.rounding
+    def restore(self, state: State, point: Point) -> Point:
+        if "anchor" in state:
+            self._renew(self.evaluate(state["anchor"]))
+        self._pairs = checked_pairs(state["curvature_pairs"], self._pairs)
+        return point
+
+    def estimate(self, point: Point) -> Estimate:
         if self._model is None:
-            step = self._preconditioned(point)
+            step = self.preconditioned(point)
         else:
             step = self.preconditioner.solve(point.gradient)
-        size = abs(inner(point.gradient, step))
-        return Gauge(size, size <= self.aim or rounding.hides(point, size, step))
+        decrement = abs(inner(point.gradient, step))
+        is_near = decrement <= self.aim or self.rounding.hides(point, decrement, step)
+        return Estimate(decrement, is_near)
 
-    def _is_renewal(self, step: int) -> bool:
-        if step < _FIRST_RENEWAL:
-            return False
-        period = _SCALE_PERIOD
-        if self.preconditioner.is_exact:
-            period = _LEAST_PERIOD + int(choice.factor_passes(self.proof.hessian.data))
-        return step % period == 0
-
-    def _renew(self, point: Point) -> None:
-        whole, delta = self.proof.hessian, self.settings.huber_delta
-        assert delta is not None
-        size = abs(inner(point.gradient, self.preconditioner.solve(point.gradient)))
-        reweigh = huber_weights(whole.centre, point.weights, delta, huber_damping(size, delta))
-        columns = self.preconditioner.independent_columns()
-        if columns is not None and not len(columns):
-            return
-        self._model = LocalModel(whole, columns, reweigh, self.preconditioner.is_exact)
-        self._model.hessian.data.precision = EPS  # the dependent columns are already left out
-        self._anchor, self._pairs, self._solved = point.weights, self._pairs[:0], None
-
-    def advance(self, point: Point, step: int) -> Point:
-        if self._is_renewal(step):
+    def step_from(self, point: Point) -> Point:
+        if self._is_renewal_due():
             self._renew(point)
-        preconditioned = self._preconditioned(point)
+        preconditioned = self.preconditioned(point)
         direction = -preconditioned
         if len(self._pairs):
-            quasi_newton(self._pairs, -point.gradient, direction)
-        slope, step_size = inner(point.gradient, direction), 1.0
+            two_loop_recursion(self._pairs, -point.gradient, direction)
+        slope = inner(point.gradient, direction)
+        step_size = 1.0
         if slope < 0 and not point.weights.any():
             # Far from the data the cost is a slope, not a bowl, and unit steps would crawl.
             step_size = min(max(point.cost / -slope, 1), _LONGEST_FIRST_STEP)
@@ -100,17 +92,36 @@ class LBFGS(Solver):
             self._pairs,
             after.weights - point.weights,
             after.gradient - point.gradient,
-            self._preconditioned(after) - preconditioned,
+            self.preconditioned(after) - preconditioned,
         )
         return after
 
-    def state(self) -> State:
-        anchor = () if self._anchor is None else (self._anchor,)
-        return *self._pairs.reshape(-1, self._pairs.shape[2]), *anchor
+    def precondition(self, gradient: np.ndarray) -> np.ndarray:
+        model = self._model
+        if model is None:
+            return self.preconditioner.solve(gradient)
+        inverse = model.hessian.exact if self.preconditioner.is_exact else model.hessian.approximate
+        step = inverse.solve(np.append(model.own_gradient(gradient), 0.0))[:-1]
+        return model.whole_step(step, -gradient)
 
-    def restore(self, state: State, point: Point, cost: float) -> Point:
-        count = len(state) // 3
-        if len(state) > 3 * count:
-            self._renew(self.evaluate(state[-1]))
-        self._pairs = np.array(state[: 3 * count]).reshape(count, 3, len(point.weights))
-        return point
+    def _is_renewal_due(self) -> bool:
+        """Renewals take at most about as long as the steps between them."""
+        step = self.step
+        if step < _FIRST_RENEWAL:
+            return False
+        period = _SCALE_PERIOD
+        if self.preconditioner.is_exact:
+            period = _LEAST_PERIOD + int(factor_passes(self.objective.data))
+        return step % period == 0
+
+    def _renew(self, point: Point) -> None:
+        columns = self.preconditioner.independent_columns()
+        if columns is not None and not len(columns):
+            return
+        decrement = abs(inner(point.gradient, self.preconditioner.solve(point.gradient)))
+        damping = damping_for(self.objective.loss, decrement)
+        reweigh = curvature_weights(self.objective, point.weights, damping)
+        model = LocalModel(self.hessian, columns, reweigh, self.preconditioner.is_exact)
+        model.assume_independent_columns()
+        self.start_afresh(self.preconditioner)
+        self._model, self._anchor = model, point.weights

@@ -3,14 +3,15 @@
 import numpy as np
 
 from fastgd._linalg.vectors import EPS, inner
-from fastgd._solvers.point import Evaluate, Point
+from fastgd._objective.point import Evaluate, Point
 
-_MAX_TRIALS = 100
+_MAX_TRIALS = 100  # enough strides to cross every size that data may have
 _NEAR_ENOUGH = 0.01  # a step size this near to 1 leaves 1e-4 of the gain for the next step
 _FLATTER = 0.8  # the strong Wolfe condition on the slope (Nocedal and Wright, chapter 3)
 STRIDE = 8.0  # the factor between trials, until the lowest point is bracketed
 _NARROWEST, _SHORTEST = 1e-9, 1e-30  # a bracket, and a step size, that are not worth refining
-_COST_ROUNDING = 64 * EPS
+_COST_ROUNDING = 64 * EPS  # relative: a long sum's error, with a margin
+_MARGIN = 0.1  # a trial keeps this share of the bracket from each end, so that it always shrinks
 
 
 def exact_search(evaluate: Evaluate, point: Point, direction: np.ndarray) -> Point:
@@ -33,8 +34,11 @@ def wolfe_search(
 ) -> Point:
     """A point where a convex cost is lower and flatter. Slopes outlast costs in rounding."""
     start = inner(point.gradient, direction)
-    low, low_slope, high, high_slope, best = 0.0, start, np.inf, 0.0, point
-    for trials in range(_MAX_TRIALS if start < 0 else 0):
+    if not start < 0:
+        return point
+    low, low_slope, best = 0.0, start, point
+    high, high_slope = np.inf, 0.0
+    for trials in range(_MAX_TRIALS):
         trial = evaluate(point.weights + step_size * direction)
         slope = inner(trial.gradient, direction)
         is_lower = slope <= 0 or trial.cost <= point.cost * (1 + _COST_ROUNDING)
@@ -54,5 +58,5 @@ def wolfe_search(
             step_size = (low * high) ** 0.5
         else:
             secant = low_slope / (low_slope - high_slope)
-            step_size = low + (high - low) * min(max(secant, 0.1), 0.9)
+            step_size = low + (high - low) * min(max(secant, _MARGIN), 1 - _MARGIN)
     return best

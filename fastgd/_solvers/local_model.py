@@ -4,41 +4,37 @@ import functools
 
 import numpy as np
 
+from fastgd._cost_model import factors_by_columns, uses_all_columns
 from fastgd._data.data import Block, Data, Reweigh
-from fastgd._data.gram import resolution
-from fastgd._engines.choice import factors_by_columns, uses_all_columns
+from fastgd._kernels.losses import Loss
 from fastgd._linalg import active_set
 from fastgd._linalg.factor import column_norms
-from fastgd._linalg.vectors import inner
-from fastgd._solvers import factoring
-from fastgd._solvers.hessian import Hessian
-from fastgd._solvers.point import Point
-from fastgd._solvers.preconditioner import ALL_COLUMNS
+from fastgd._linalg.gram import resolution
+from fastgd._linalg.vectors import EPS, inner
+from fastgd._objective import Objective, factoring
+from fastgd._objective.coordinates import spreads
+from fastgd._objective.hessian import Hessian
+from fastgd._objective.point import Point
+from fastgd._objective.preconditioner import ALL_COLUMNS
 
 _LEAST_DAMPING = 1e-6  # keeps the curvature of columns that only outliers hold up
 
 
-def huber_damping(gradient_size: float, delta: float) -> float:
-    """Falls with the gradient (Li, Fukushima, Qi and Yamashita, 2004)."""
-    return min(max(gradient_size**0.5 / delta, _LEAST_DAMPING), 1.0)
+def damping_for(loss: Loss, squared_norm: float) -> float:
+    """It falls with the gradient (Li, Fukushima, Qi and Yamashita, 2004)."""
+    return min(max(squared_norm**0.5 / loss.largest_derivative, _LEAST_DAMPING), 1.0)
 
 
-def huber_weights(centre: np.ndarray, weights: np.ndarray, delta: float, damping: float) -> Reweigh:
-    """Row weights that give a squared loss the curvature of Huber's at `weights`.
-
-    An outlier has none, but is given `damping * delta / |residual|`. At 1 that is iteratively
-    reweighted least squares, whose steps always descend, and at 0 it is Newton's method.
-    """
-    coef = weights[:-1]
-    intercept = weights[-1] - inner(centre[: len(coef)], coef)
-    return functools.partial(_reweighed, coef, intercept, delta, damping)
+def curvature_weights(objective: Objective, weights: np.ndarray, damping: float) -> Reweigh:
+    """Row weights that give a squared loss the curvature of the objective's at `weights`."""
+    coef, intercept = objective.coordinates.to_user(weights)
+    return functools.partial(_reweighed, objective.loss, coef, intercept, damping)
 
 
 def _reweighed(
-    coef: np.ndarray, intercept: float, delta: float, damping: float, block: Block
+    loss: Loss, coef: np.ndarray, intercept: float, damping: float, block: Block
 ) -> np.ndarray:
-    sizes = np.maximum(np.abs(block.residuals(coef, intercept)), delta)
-    return block.weight * np.where(sizes > delta, damping * delta / sizes, 1.0)
+    return block.weight * loss.curvature(block.residuals(coef, intercept), damping)
 
 
 class LocalModel:
@@ -52,21 +48,25 @@ class LocalModel:
         whole: Hessian,
         columns: np.ndarray | None,
         reweigh: Reweigh | None = None,
-        with_products: bool = True,
+        with_gram: bool = True,
     ) -> None:
         self.columns = ALL_COLUMNS if columns is None else columns
+        self.is_reweighed = reweigh is not None
         self.hessian = self._whole = whole
-        if columns is not None or reweigh is not None:
-            self.hessian = _on_other_data(whole, whole.data.select(columns, reweigh), with_products)
-        self.is_reweighed, self._offset = reweigh is not None, None
-        if reweigh is not None:
-            old_centre = whole.centre[: whole.data.d + 1][self.columns]
-            self._offset = self.hessian.centre[: len(old_centre)] - old_centre
+        if columns is not None or self.is_reweighed:
+            self.hessian = _on_other_data(whole, whole.data.select(columns, reweigh), with_gram)
+        self._offset = None
+        if self.is_reweighed:
+            self._offset = self.hessian.centre[:-1] - whole.centre[self.columns]
 
-    def slopes(self, gradient: np.ndarray) -> np.ndarray:
+    def assume_independent_columns(self) -> None:
+        """For a reweighed model: drop no further columns for the rounding of narrow cells."""
+        self.hessian.data.precision = EPS
+
+    def own_gradient(self, gradient: np.ndarray) -> np.ndarray:
         """A copy of the gradient by the model's coefficients."""
-        slopes = gradient[self.columns]
-        return slopes.copy() if self._offset is None else slopes - gradient[-1] * self._offset
+        by_coef = gradient[self.columns]
+        return by_coef.copy() if self._offset is None else by_coef - gradient[-1] * self._offset
 
     def whole_step(self, step: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """A step of the model's coefficients as one of all weights, with the best intercept."""
@@ -79,25 +79,20 @@ class LocalModel:
 
     def lasso(self, point: Point, l1: float, residual: float) -> active_set.Minimum:
         """The exact minimum of the model plus an L1 penalty."""
-        rows, statistics = self.hessian.root, self.hessian.data.statistics()
-        errors = resolution(statistics, column_norms(rows)).usual
+        rows = self.hessian.root
+        errors = resolution(self.hessian.data.statistics().mean, column_norms(rows)).usual
         gradient = point.gradient.copy()
-        if uses_all_columns(
-            self._whole.data
-        ):  # so that every model agrees on where the optimum lies
+        if uses_all_columns(self._whole.data):  # so that all models agree on where the optimum is
             gradient[:-1] = self._whole.within_rank(gradient[:-1])
-        gradient = self.hessian.within_rank(self.slopes(gradient))
+        gradient = self.hessian.within_rank(self.own_gradient(gradient))
         coef = point.weights[self.columns]
         return active_set.minimise(rows, gradient, coef, l1, errors, residual)
 
 
-def _on_other_data(whole: Hessian, data: Data, with_products: bool) -> Hessian:
-    statistics = data.statistics(with_products and factors_by_columns(data))
+def _on_other_data(whole: Hessian, data: Data, with_gram: bool) -> Hessian:
+    statistics = data.statistics(with_gram and factors_by_columns(data))
     multiple = whole.multiple * statistics.weight / whole.data.statistics().weight
     centre = factoring.centre_of(data, whole.fit_intercept)
-    squares = (
-        multiple * (statistics.variance + (statistics.mean - centre[: data.d + 1]) ** 2) + whole.l2
-    )
-    squares[-1] = multiple * whole.fit_intercept
-    inverse_spread = np.divide(1, np.sqrt(squares), np.zeros(len(squares)), where=squares > 0)
+    mean_square = statistics.variance + (statistics.mean - centre) ** 2
+    _, inverse_spread = spreads(mean_square, whole.fit_intercept, multiple, whole.l2)
     return Hessian(data, whole.fit_intercept, multiple, whole.l2, centre, inverse_spread)

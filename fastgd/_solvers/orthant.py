@@ -7,13 +7,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastgd._kernels.algebra import quasi_newton
+from fastgd._kernels.algebra import two_loop_recursion
 from fastgd._linalg.vectors import inner, scattered
+from fastgd._objective.point import Point
+from fastgd._objective.preconditioner import Preconditioner
 from fastgd._solvers.line_search import STRIDE
-from fastgd._solvers.point import Point
-from fastgd._solvers.preconditioner import Preconditioner
 
-_QUASI_NEWTON_TRIALS, _TRIALS = 4, 60
+_QUASI_NEWTON_TRIALS = 4  # halvings, after which the plain direction is the better bet
+_TRIALS = 60  # in all: by then a step is below the last bit of a weight
 _STILL_STEEP = 0.9  # a step that leaves this share of the slope is tried at greater length
 
 # Gives the point at these weights if its cost is lower than the current one's.
@@ -44,7 +45,7 @@ def orthant_step(
         if inner(step, change) > 0
     ]
     if triples:
-        quasi_newton(np.array(triples), downhill, direction)
+        two_loop_recursion(np.array(triples), downhill, direction)
 
     def attempt_along(direction: np.ndarray) -> Point | None:
         moved = weights[free] + direction
@@ -56,7 +57,7 @@ def orthant_step(
         return slope < -_STILL_STEEP * inner(downhill, direction) < 0
 
     if after := attempt_along(direction):
-        # Far from the data Huber's cost is a slope, not a bowl, and unit steps would crawl.
+        # Far from the data a robust cost is a slope, not a bowl, and unit steps would crawl.
         while not triples and is_as_steep(after):
             direction *= STRIDE
             further = attempt_along(direction)

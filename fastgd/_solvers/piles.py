@@ -26,7 +26,7 @@ def distance_from_pile(data: Data, coef: np.ndarray, intercept: float, rank: int
     pile, _ = data.map_reduce(_vote, _merge_votes)
     sums = data.map_reduce(functools.partial(_sums, pile, coef, intercept), np.add)
     share, is_below, lift, lift_on_pile, square = sums / data.statistics().weight
-    if not 0.5 < share < 1:
+    if not 1 / 2 < share < 1:
         return 0.0
     covariance = lift_on_pile - share * lift
     variances = share * (1 - share) * (square - lift**2)
@@ -35,9 +35,11 @@ def distance_from_pile(data: Data, coef: np.ndarray, intercept: float, rank: int
         return 0.0
     others = data.select(np.zeros(1, np.int64), functools.partial(_off_pile, pile))
     unit = float(data.statistics().variance[-1] ** 0.5 / (1 - share))
-    while (median := ResidualSizes(others, np.zeros(1), pile, unit, 0).median()) < FINEST * unit:
+    while True:
+        median = ResidualSizes(others, np.zeros(1), pile, unit, 0).median()
+        if not median < FINEST * unit:
+            return median
         unit = median  # fill values have inflated the variance
-    return median
 
 
 def _vote(block: Block) -> Vote:
@@ -45,13 +47,15 @@ def _vote(block: Block) -> Vote:
     values, weight = distinct(block.y, block.weight)
     if not len(values):
         return 0.0, 0.0
-    return values[weight.argmax()], max(2 * weight.max() - weight.sum(), 0.0)
+    lead = 2 * weight.max() - weight.sum()
+    return values[weight.argmax()], max(lead, 0.0)
 
 
 def _merge_votes(a: Vote, b: Vote) -> Vote:
-    if a[0] == b[0]:
-        return a[0], a[1] + b[1]
-    return (a if a[1] > b[1] else b)[0], abs(a[1] - b[1])
+    (value_a, lead_a), (value_b, lead_b) = a, b
+    if value_a == value_b:
+        return value_a, lead_a + lead_b
+    return value_a if lead_a > lead_b else value_b, abs(lead_a - lead_b)
 
 
 def _sums(pile: float, coef: np.ndarray, intercept: float, block: Block) -> np.ndarray:

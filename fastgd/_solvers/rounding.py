@@ -9,11 +9,9 @@ import functools
 
 import numpy as np
 
-from fastgd._data.gram import cell_errors
-from fastgd._engines.landscape import Landscape
 from fastgd._linalg.vectors import EPS, norm
-from fastgd._options import Settings
-from fastgd._solvers.point import Point
+from fastgd._objective import Objective
+from fastgd._objective.point import Point
 
 # The relative error of a sum, in machine epsilons: at least, and for each root of its length.
 _ROW_ERROR, _ROW_GROWTH = 4, 1 / 2
@@ -21,73 +19,74 @@ _COLUMN_ERROR, _COLUMN_GROWTH = 8, 1 / 8  # columns are added up in many lanes a
 _SPARSE_GROWTH = 4  # sparse rows are added up one entry at a time, and not centred first
 _NARROW_CELL_ERROR = 2  # in the cells' epsilons: eight times what rounding leaves on average
 _CENTRED_INTERCEPT_ERROR = 4 * EPS  # it is added to each row, and y is taken from it
-_RETURNED_INTERCEPT_ERROR = 2 * EPS
+_RETURNED_INTERCEPT_ERROR = 2 * EPS  # it is rounded, and then added to the fit
 _COST_MARGIN = 8  # so that rounding is never taken for a rise of the cost
-# However large the weights, rounding excuses no more than these shares of a distance: of the
+# However large the weights, rounding excuses no more than these shares of a gap: of the
 # variance of y, and of twice the cost.
 _MOST_OF_TARGET, _MOST_OF_COST = 1e-3, 1e-3
-_HARMLESS_SHARE = 1e-8  # of the cost: a distance that no further step is spent on
+_HARMLESS_SHARE = 1e-8  # of the cost: a gap that no further step is spent on
 _EXACT_FIT = 16  # the residual of an exact fit, in errors of a row the size of y
 
 
 class Rounding:
-    """Distances are squared changes of the fitted values: twice a change of the cost."""
+    """A gap is a squared change of the fitted values: twice a change of the cost."""
 
-    def __init__(self, landscape: Landscape, settings: Settings) -> None:
-        self._landscape, data = landscape, landscape.data
-        self._largest_slope = settings.huber_delta or np.inf
-        spread = min(landscape.target_spread, self._largest_slope)
-        self.target = settings.loss_factor * spread**2
+    def __init__(self, objective: Objective) -> None:
+        data = objective.data
+        self._data, self._spread = data, objective.coordinates.spread
+        self._largest_derivative = objective.loss.largest_derivative
+        self.target = objective.threshold(1.0)  # the gap that y itself spans
         self._row_error = EPS * (_ROW_ERROR + _ROW_GROWTH * (data.cells / data.n) ** 0.5)
         if data.is_sparse:
             self._row_error *= _SPARSE_GROWTH
         self._column_error = EPS * (_COLUMN_ERROR + _COLUMN_GROWTH * data.n**0.5)
 
     def residual(self, point: Point) -> float:
-        """The typical slope of a row's loss, erring high."""
-        return min((2 * point.cost) ** 0.5, self._largest_slope)
+        """The typical derivative of a row's loss, erring high."""
+        return min((2 * point.cost) ** 0.5, self._largest_derivative)
 
-    def size(self, weights: np.ndarray) -> float:
+    def scaled_norm(self, weights: np.ndarray) -> float:
         """The length of the scaled coefficients."""
-        return norm((weights * self._landscape.spread)[:-1])
+        return norm((weights * self._spread)[:-1])
 
     def fit_error(self, weights: np.ndarray) -> float:
         """In a fitted value."""
-        return self._row_error * self.size(weights)
+        return self._row_error * self.scaled_norm(weights)
 
     def gradient_error(self, point: Point) -> float:
         """In any one scaled direction, with the rounding of cells narrower than float64."""
-        data = self._landscape.data
+        data = self._data
         cell_error = _NARROW_CELL_ERROR * data.coarsest_precision / data.n**0.5
         return max(self._column_error, cell_error) * self.residual(point)
 
-    def distance(self, point: Point, step_size: float) -> float:
-        """How far from the optimum a point can seem for rounding alone.
+    def gap_error(self, point: Point, step_norm: float) -> float:
+        """The gap that a point can seem to have for rounding alone.
 
-        `step_size` is the scaled length of the step that promises to lead there. The gradient's
+        `step_norm` is the scaled length of the step that promises to close it. The gradient's
         error along it is part of that promise.
         """
         residual = self.residual(point)
         of_weights = min(self.fit_error(point.weights) ** 2, _MOST_OF_TARGET * self.target)
-        of_gradient = min(self._column_error * residual * step_size, _MOST_OF_COST * residual**2)
+        of_gradient = min(self._column_error * residual * step_norm, _MOST_OF_COST * residual**2)
         intercept_error = _CENTRED_INTERCEPT_ERROR * abs(point.weights[-1])
         intercept_error += _RETURNED_INTERCEPT_ERROR * abs(point.intercept or 0)
         return of_weights + intercept_error**2 + of_gradient
 
-    def hides(self, point: Point, distance: float, step: np.ndarray | None = None) -> bool:
-        """Whether `distance` is lost in rounding, and too small to be worth another try.
+    def hides(self, point: Point, gap: float, step: np.ndarray | None = None) -> bool:
+        """Whether `gap` is lost in rounding, and too small to be worth another try.
 
-        `step` promises to cover it. Without one, the scaled columns count as orthogonal.
+        `step` promises to close it. Without one, the scaled columns count as orthogonal.
         """
         harmless = _HARMLESS_SHARE * self.residual(point) ** 2
         harmless += (_EXACT_FIT * self._row_error) ** 2 * self.target
-        if distance > harmless:
+        if gap > harmless:
             return False
-        return distance <= self.distance(point, distance**0.5 if step is None else self.size(step))
+        step_norm = gap**0.5 if step is None else self.scaled_norm(step)
+        return gap <= self.gap_error(point, step_norm)
 
     @functools.cached_property
     def _cell_errors(self) -> np.ndarray:
-        return cell_errors(self._landscape.data)
+        return self._data.cell_errors()
 
     def cost_error(self, point: Point, most: float = _MOST_OF_COST) -> float:
         """At the precision in which the data came. The weights add at `most` such a share."""

@@ -1,221 +1,227 @@
-"""The descent that needs no tuning: one loop around a method, and the proof that ends it."""
+"""What the solvers that need no tuning share: the loop around a step, and when to factor."""
 
+import abc
+import math
 import time
-from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from fastgd._engines import choice
-from fastgd._engines.run import BURST_SECONDS, Checkpoint, Run
-from fastgd._kernels.step import (
-    CONVERGED,
-    COST,
-    FAR,
-    MOVED,
-    RUNNING,
-    STALLED,
-    STEP,
-    movement,
-    review,
-)
-from fastgd._solvers import finishing
-from fastgd._solvers.factoring import MAX_CONDITION
-from fastgd._solvers.lbfgs import LBFGS
-from fastgd._solvers.least_squares import Conjugate, Newton
-from fastgd._solvers.notes import Notes
-from fastgd._solvers.point import Point
-from fastgd._solvers.preconditioner import Preconditioner
-from fastgd._solvers.proof import Proof
-from fastgd._solvers.prox_newton import ProxNewton
-from fastgd._solvers.solver import FACTORED, Solver
+from fastgd import _cost_model
+from fastgd._kernels.monitor import record_and_check
+from fastgd._kernels.step import movement_between
+from fastgd._objective.evaluator import Evaluator
+from fastgd._objective.factoring import MAX_CONDITION
+from fastgd._objective.point import Point
+from fastgd._objective.preconditioner import Preconditioner
+from fastgd._solvers.checkpoint import Checkpoint, State
+from fastgd._solvers.solver import BURST_SECONDS, STATUSES, Solver
+from fastgd._solvers.task import Obstacle, Task
+from fastgd._solvers.termination import Termination
+from fastgd._solvers.tuning import Tuning
 from fastgd._solvers.when_to_factor import first_factored_step
 from fastgd._status import Status
 
 _HOPELESS_START = 1e6  # times the cost of zero weights: its rounding would spoil the steps from it
-_PROOF_SECONDS, _PROOF_PASSES = 5e-3, 20  # what a proof may spend, beyond the steps so far
+_CAUTION = 1 / 16  # each false alarm lowers the aim by this factor, so that proofs stay few
+_LEAST_PATIENCE, _PATIENCE_SHARE = 50, 1 / 4  # the longer a descent, the longer its plateaus
 
 
-class SelfTuning(Run):
-    """Preconditioned by a factor of the data where that is cheap or needed, else by scale.
+class Estimate(NamedTuple):
+    """A method's own, cheap view of its progress. It proves nothing."""
 
-    `hint` holds weights for the first step to try. A `rough` run takes its method's word for
-    convergence.
-    """
+    squared_norm: float  # of the gradient
+    is_near: bool  # whether the proof is worth trying
 
-    def __init__(
-        self, *arguments: Any, hint: np.ndarray | None = None, rough: bool = False
-    ) -> None:
-        super().__init__(*arguments)
-        self._hint, self._is_rough = hint, rough
-        self._is_quadratic = self.settings.loss != "huber" and not self.settings.l1
-        self._proof = Proof(self.landscape, self.settings)
-        self._rounding, self._hessian = self._proof.rounding, self._proof.hessian
-        if self.engine != "fused":
-            self._leave_compressed_rows()
-        self._factor_at = self._plan_factor()
-        self._saved = self.start.solver, self.start.memory, self.start.notes
-        self._returned: tuple[int, Point] | None = None  # the last step, if it converged
 
-    def _leave_compressed_rows(self) -> None:
-        """Their rounding errors are those of QR, which the weakest directions do not stand."""
-        inverse = self._hessian.exact.inverse
-        if inverse is not None and inverse.condition > MAX_CONDITION:
-            self.sweeper, self.objective = self.landscape.source("fused", None)
+class SelfTuning(Solver):
+    """Preconditioned by a factor of the data where that is cheap or needed, else by scale."""
 
-    def _plan_factor(self) -> float:
-        """The step from which a factor preconditions."""
-        if self.settings.l1:
-            return np.inf
-        return 0 if self.start.solver.endswith(FACTORED) else first_factored_step(self._hessian)
+    # What each method provides
 
-    def _preconditioner(self, notes: Notes) -> Preconditioner:
-        """A finer one follows once a proof has failed, and the exact one from `_factor_at`."""
-        if self.settings.l1:
-            return self._hessian.by_scale
-        if self.step >= self._factor_at:
-            return self._hessian.exact
-        return self._hessian.approximate if notes.is_careful else self._hessian.coarse
+    @abc.abstractmethod
+    def estimate(self, point: Point) -> Estimate:
+        """How near the optimum seems."""
 
-    def _new_solver(self, notes: Notes) -> Solver:
-        preconditioner = self._preconditioner(notes)
-        method: type[Solver] = ProxNewton if self.settings.l1 else LBFGS
-        if self._is_quadratic:
-            method = Newton if preconditioner.is_exact else Conjugate
-        return method(self.settings, self._evaluate, self._proof, preconditioner, notes)
+    @abc.abstractmethod
+    def step_from(self, point: Point) -> Point:
+        """The next point, or the same one if no lower can be found."""
 
-    def _evaluate(self, weights: np.ndarray) -> Point:
-        cost, size = self.measure(weights)
-        return Point(weights, cost, self.state.gradient[: self.d + 1].copy(), size)
+    @abc.abstractmethod
+    def forget(self) -> None:
+        """Start afresh: at the beginning, and under each new preconditioner."""
 
-    def _measured(self, point: Point) -> Point:
-        return point if point.is_measured else self._evaluate(point.weights)
+    @abc.abstractmethod
+    def method_state(self) -> State:
+        """What `restore` needs to take the very same steps."""
 
-    def _resume(self) -> tuple[Solver, Point]:
-        start = self.start
-        solver, point = self._new_solver(Notes(**dict(start.notes))), self._evaluate(start.weights)
-        if start.solver == solver.name and start.memory and len(start.memory[0]) == self.d + 1:
-            point = solver.restore(start.memory, point, start.levels[COST])
-        return solver, point
+    @abc.abstractmethod
+    def restore(self, state: State, point: Point) -> Point:
+        """Take up a `method_state`. Returns the point as it was known then."""
 
-    def bursts(self) -> Iterator[int]:
-        pause, moved = time.perf_counter() + BURST_SECONDS, int(self.start.levels[MOVED])
-        solver, point = self._resume()
+    def patience(self) -> int:
+        """How many steps without progress mean that rounding has put an end to it."""
+        return _LEAST_PATIENCE + int(_PATIENCE_SHARE * self.step)
+
+    def first_factored_step(self) -> float:
+        return 0 if self.start.state.get("is_factored") else first_factored_step(self.hessian)
+
+    def choose_preconditioner(self) -> Preconditioner:
+        """A finer one follows once a proof has failed, and the exact one when it is due."""
+        if self.step >= self._factored_from:
+            return self.hessian.exact
+        return self.hessian.approximate if self.tuning.is_careful else self.hessian.coarse
+
+    def precondition(self, gradient: np.ndarray) -> np.ndarray:
+        return self.preconditioner.solve(gradient)
+
+    # What they share
+
+    @classmethod
+    def obstacle(cls, task: Task) -> Obstacle | None:
+        return None if task.textbook is None else Obstacle.TEXTBOOK
+
+    @classmethod
+    def needs_covariance(cls, task: Task) -> bool:
+        if task.is_compressed:
+            return super().needs_covariance(task)
+        data = task.objective.data
+        return data.is_tall and _cost_model.factors_at_once(data)
+
+    def __init__(self, task: Task, start: Checkpoint) -> None:
+        self.hessian = task.objective.hessian
+        super().__init__(task, start)
+        self._termination = Termination(task, self.evaluate)
+        self.proof = self._termination.proof
+        self.rounding = self.proof.rounding
+        self._factored_from = self.first_factored_step()
+        self.tuning = Tuning.from_state(start.state)
+        self._point: Point | None = None
+        self._solved: tuple[Point, np.ndarray] | None = None
+        self._is_converged = False
+
+    def _new_evaluator(self) -> Evaluator:
+        """Compressed rows have the errors of QR, which the weakest directions do not stand."""
+        evaluator = super()._new_evaluator()
+        if self.task.is_compressed and self.hessian.exact.condition > MAX_CONDITION:
+            return self.objective.evaluator(is_repeated=False)
+        return evaluator
+
+    @property
+    def aim(self) -> float:
+        """The squared gradient at which the proof is worth trying."""
+        return self.proof.threshold * _CAUTION**self.tuning.false_alarms
+
+    def preconditioned(self, point: Point) -> np.ndarray:
+        """The point's gradient, solved once for both the estimate and the step."""
+        if self._solved is None or self._solved[0] is not point:
+            self._solved = point, self.precondition(point.gradient)
+        return self._solved[1]
+
+    def advance(self) -> Status | None:
+        pause = time.perf_counter() + BURST_SECONDS
         while True:
-            notes = tuple(vars(solver.notes).items())  # a resumed run judges this point again
-            point, verdict = self._judge(solver, point)
-            memory = () if verdict == CONVERGED else solver.state()
-            self._saved = solver.name, memory, notes
-            status = self._review(point, verdict == CONVERGED, moved)
-            if status == RUNNING and verdict == STALLED and self.settings.tol:
-                if self.step < self._factor_at < np.inf:
-                    self._factor_at = self.step + 1
-                else:
-                    status = STALLED
-            if status != RUNNING:
-                yield status
-                return
-            if time.perf_counter() > pause:
-                yield RUNNING
-                pause = time.perf_counter() + BURST_SECONDS
-            before, point = point.weights, self._descend(solver, point)
-            self.monitor.counts[STEP] += 1
-            if solver.preconditioner is not self._preconditioner(solver.notes):
-                solver = self._new_solver(Notes(is_careful=True))
-                point = self._with_minimum_norm(solver, self._measured(point))
-            moved = self._moved(before, point.weights)
+            point = self._first_point() if self._point is None else self._next_point(self._point)
+            status = self._check(point)
+            if status is not None or time.perf_counter() > pause:
+                return status
 
-    def _judge(self, solver: Solver, point: Point) -> tuple[Point, int]:
-        """`CONVERGED`, `STALLED` or `RUNNING`, and the point with any finishing touches."""
-        if not np.isfinite(point.cost):
-            return point, RUNNING
-        gauge, notes = solver.gauge(point), solver.notes
-        notes.count_step(gauge.size, point.cost)
-        is_stuck = notes.idle_steps > solver.patience(self.step)
-        if gauge.is_near or is_stuck or (notes.is_idling and point.is_measured):
-            point, is_converged = self._conclude(solver, point, is_stuck)
-            if is_converged:
-                return point, CONVERGED
-            notes.false_alarms += int(gauge.is_near)
-            notes.is_careful = True
-        return point, STALLED if is_stuck else RUNNING
+    def start_afresh(self, preconditioner: Preconditioner) -> None:
+        self.preconditioner = preconditioner
+        self._solved = None
+        self.forget()
 
-    def _descend(self, solver: Solver, point: Point) -> Point:
+    def _first_point(self) -> Point:
+        self.start_afresh(self.choose_preconditioner())
+        point, state = self.evaluate(self.start.weights), self.start.state
+        # State means nothing under another preconditioner, or on another choice of columns.
+        if state.get("is_factored") != self.preconditioner.is_exact:
+            return point
+        widths = {np.shape(value)[-1] for value in state.values() if np.ndim(value)}
+        return self.restore(state, point) if widths == {len(point.weights)} else point
+
+    def _next_point(self, before: Point) -> Point:
+        point = self._descend(before)
+        self.counters["step"] += 1
+        preconditioner = self.choose_preconditioner()
+        if preconditioner is not self.preconditioner:
+            self.tuning = Tuning(is_careful=True)
+            self.start_afresh(preconditioner)
+            point = self._termination.with_minimum_norm(self.measured(point), preconditioner)
+        if step_tol := self.task.stop.step_tol:
+            terms = self.evaluate.terms
+            movement = movement_between(terms, before.weights, point.weights, step_tol)
+            self.counters["movement"] = movement
+        return point
+
+    def measured(self, point: Point) -> Point:
+        return point if point.is_measured else self.evaluate(point.weights)
+
+    def _descend(self, point: Point) -> Point:
         """One step, which never raises the cost beyond rounding."""
         if self.step == 0:
-            if self._hint is not None and (hinted := self._evaluate(self._hint)).cost <= point.cost:
-                return hinted
+            if (better := self._better_start(point)) is not None:
+                return better
             if point.weights[:-1].any():
-                zero = self._evaluate(np.zeros(self.d + 1))
-                if point.cost > _HOPELESS_START * zero.cost:
-                    return zero
-                point = self._with_minimum_norm(solver, point)
-        after = solver.advance(point, self.step)
-        if self._rounding.is_rise(point, after):
-            point = self._measured(point)  # a recurrence may have promised too much
-        return point if self._rounding.is_rise(point, after) else after
+                point = self._termination.with_minimum_norm(point, self.preconditioner)
+        after = self.step_from(point)
+        if not self.rounding.is_rise(point, after):
+            return after
+        point = self.measured(point)  # a recurrence may have promised too much
+        return point if self.rounding.is_rise(point, after) else after
 
-    def _with_minimum_norm(self, solver: Solver, point: Point) -> Point:
-        if self._is_rough:
-            return point
-        arguments = point, solver.preconditioner, self._rounding
-        return finishing.with_minimum_norm(self._evaluate, *arguments)
+    def _better_start(self, start: Point) -> Point | None:
+        if self.task.warm_start is not None:
+            warm = self.evaluate(self.task.warm_start)
+            if warm.cost <= start.cost:
+                return warm
+        if start.weights[:-1].any():
+            zero = self.evaluate(np.zeros(len(start.weights)))
+            if start.cost > _HOPELESS_START * zero.cost:
+                return zero
+        return None
 
-    def _is_proved(self, point: Point, is_stuck: bool) -> bool:
-        """Where no step helps any more, a gap that the cost cannot show is small enough."""
-        steps = choice.seconds_of_steps(self.landscape.data, self.step + _PROOF_PASSES)
-        allowed = self._proof.threshold + (self._rounding.cost_error(point) if is_stuck else 0)
-        return self._proof.gap(point, _PROOF_SECONDS + steps) <= allowed
+    def _check(self, point: Point) -> Status | None:
+        """Judge and record the current step, and say whether to stop."""
+        self._earlier_tuning = vars(self.tuning).copy()  # a resumed run judges this point again
+        is_stuck = False
+        if math.isfinite(point.cost):
+            point, self._is_converged, is_stuck = self._judge(point)
+        self._point = point
+        gap = 0.0 if self._is_converged else math.inf
+        status = STATUSES.get(record_and_check(self.monitor, point.weights, point.cost, gap))
+        if status is not None or not (is_stuck and self.task.stop.tol):
+            return status
+        if not self.step < self._factored_from < math.inf:
+            return Status.STALLED
+        self._factored_from = self.step + 1  # the factor that was to come may still help
+        return None
 
-    def _conclude(self, solver: Solver, point: Point, is_stuck: bool) -> tuple[Point, bool]:
-        """The point with its finishing touches, and whether it is proved to have converged."""
-        if self._is_rough:
-            return point, True
-        if solver.notes.is_shortest and not self.settings.tol:
-            return point, False
-        point = self._measured(point)
-        is_proved = self._is_proved(point, is_stuck)
-        if is_proved and not solver.notes.is_shortest:
-            solver.notes.is_shortest = True
-            if (shortest := self._with_minimum_norm(solver, point)) is not point:
-                point, is_proved = shortest, self._is_proved(shortest, is_stuck)
-        if is_proved and self.settings.tol:
-            for returned in self._ways_to_return(solver, point):
-                if returned is point or self._is_proved(returned, is_stuck):
-                    return returned, True
-        return point, False
+    def _judge(self, point: Point) -> tuple[Point, bool, bool]:
+        """The point with any finishing touches, whether it has converged, and whether stuck."""
+        estimate, tuning = self.estimate(point), self.tuning
+        tuning.count_step(estimate.squared_norm, point.cost)
+        is_stuck = tuning.idle_steps > self.patience()
+        if not (estimate.is_near or is_stuck or (tuning.is_idling and point.is_measured)):
+            return point, False, False
+        point, is_converged = self._termination.conclude(
+            point, self.preconditioner, tuning, self.step, is_stuck
+        )
+        if not is_converged:
+            tuning.false_alarms += int(estimate.is_near)
+            tuning.is_careful = True
+        return point, is_converged, is_stuck
 
-    def _ways_to_return(self, solver: Solver, point: Point) -> Iterator[Point]:
-        """The most refined first."""
-        arguments = self.landscape, solver.preconditioner, point
-        if self._is_quadratic and finishing.may_have_lost_digits(*arguments, self._rounding):
-            first, *refined = finishing.refinements(*arguments)
-            yield from (each for each in refined[::-1] if not self._rounding.is_rise(first, each))
-            yield first
-        yield finishing.as_returned(self._evaluate, self.landscape, point, self._proof.threshold)
+    @property
+    def weights(self) -> np.ndarray:
+        return self.start.weights if self._point is None else self._point.weights
 
-    def _review(self, point: Point, is_converged: bool, moved: int) -> int:
-        self.weights[: self.d + 1], self.monitor.levels[MOVED] = point.weights, moved
-        if is_converged:
-            self._returned = self.step, point
-        gap = 0.0 if is_converged else np.inf
-        return review(self.objective, self.monitor, self.weights, self.step, point.cost, gap, moved)
-
-    def _moved(self, before: np.ndarray, after: np.ndarray) -> int:
-        step_tol = self.settings.step_tol
-        return FAR if step_tol is None else movement(self.objective, before, after, step_tol)
-
-    def memory(self) -> tuple[np.ndarray, ...]:
-        return self._saved[1]
+    def state(self) -> State:
+        state = self._earlier_tuning | {"is_factored": self.preconditioner.is_exact}
+        return state if self._is_converged else {**state, **self.method_state()}
 
     def checkpoint(self) -> Checkpoint:
-        solver, _, notes = self._saved
-        return super().checkpoint()._replace(solver=solver, notes=notes)
-
-    def last_row(self, checkpoint: Checkpoint, status: Status) -> np.ndarray:
-        row = super().last_row(checkpoint, status)
-        if self._returned is not None:
-            step, point = self._returned
-            if step == checkpoint.step and point.intercept is not None:
-                row[self.d] = point.intercept
-        return row
+        checkpoint, point = super().checkpoint(), self._point
+        if point is None or point.intercept is None:
+            return checkpoint
+        return checkpoint._replace(intercept=point.intercept)

@@ -1,79 +1,124 @@
-"""What each method of the self-tuning descent offers to the loop that runs it."""
+"""What every method offers to the plan and to the driver."""
 
 import abc
-from typing import ClassVar, NamedTuple
+import math
+import time
+from collections.abc import Iterator
 
 import numpy as np
 
-from fastgd._options import Settings
-from fastgd._solvers.notes import Notes
-from fastgd._solvers.point import Evaluate, Point
-from fastgd._solvers.preconditioner import Preconditioner
-from fastgd._solvers.proof import Proof
+from fastgd._kernels import monitor
+from fastgd._kernels.monitor import COUNTERS, Monitor, Records
+from fastgd._objective.evaluator import Evaluator
+from fastgd._solvers.checkpoint import Checkpoint, State
+from fastgd._solvers.task import Obstacle, Task
+from fastgd._status import Status
 
-State = tuple[np.ndarray, ...]  # each as long as the weights
+BURST_SECONDS = 0.04  # too short to notice after Ctrl-C, and long beside a return to Python
+NO_STEP = -1
 
-FACTORED = "+factor"  # ends the name of a solver that a factor preconditions
-_CAUTION = 1 / 16  # each false alarm lowers the aim by this factor
-_LEAST_PATIENCE, _PATIENCE_SHARE = 50, 1 / 4  # the longer a descent, the longer its plateaus
+STATUSES = {  # the codes that end a run
+    monitor.CONVERGED: Status.CONVERGED,
+    monitor.MAX_ITER: Status.MAX_ITER,
+    monitor.STEP_TOL: Status.STEP_TOL,
+    monitor.STALLED: Status.STALLED,
+    monitor.DIVERGED: Status.DIVERGED,
+}
 
-
-class Gauge(NamedTuple):
-    """A method's own, cheap view of its progress. It proves nothing."""
-
-    size: float  # of the gradient, squared
-    is_near: bool  # whether the proof is worth trying
+_BURST_GROWTH = 4  # at most, from one to the next; an estimate may be off by as much
+_LONGEST_BURST = 2**40  # beyond any machine, and far from overflow
+_CLOCK_TICK = 1e-9
 
 
 class Solver(abc.ABC):
-    method: ClassVar[str]
+    """One method, at work on one task. The class methods are asked before the data is read."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        evaluate: Evaluate,
-        proof: Proof,
-        preconditioner: Preconditioner,
-        notes: Notes,
-    ) -> None:
-        self.settings, self.evaluate, self.proof = settings, evaluate, proof
-        self.preconditioner, self.notes = preconditioner, notes
-        self._solved: tuple[Point, np.ndarray] | None = None
+    @classmethod
+    @abc.abstractmethod
+    def obstacle(cls, task: Task) -> Obstacle | None:
+        """Why it cannot take this task, if so."""
 
-    @property
-    def aim(self) -> float:
-        """The squared gradient at which the proof is worth trying."""
-        return self.proof.threshold * _CAUTION**self.notes.false_alarms
+    @classmethod
+    def seconds(cls, task: Task, steps: int, recorded: int) -> float:
+        """For so many steps, where other engines could take the same ones."""
+        return math.inf
 
-    @property
-    def name(self) -> str:
-        """Saved with its state, which means nothing under another preconditioner."""
-        return self.method + (FACTORED if self.preconditioner.is_exact else "")
+    @classmethod
+    def needs_covariance(cls, task: Task) -> bool:
+        """If so, the first pass over the data takes it along with the other statistics."""
+        data = task.objective.data
+        return task.is_compressed and (data.is_tall or data.is_distributed)
 
-    def _solve(self, gradient: np.ndarray) -> np.ndarray:
-        return self.preconditioner.solve(gradient)
+    def __init__(self, task: Task, start: Checkpoint, can_stall: bool = False) -> None:
+        self.task, self.objective, self.start = task, task.objective, start
+        self.evaluate = self._new_evaluator()
 
-    def _preconditioned(self, point: Point) -> np.ndarray:
-        """The point's gradient, solved once for both `gauge` and `advance`."""
-        if self._solved is None or self._solved[0] is not point:
-            self._solved = point, self._solve(point.gradient)
-        return self._solved[1]
+        counters = np.zeros(1, COUNTERS)[0]
+        counters["step"] = start.step
+        counters["checked_step"] = NO_STEP
+        counters["movement"] = start.movement
+        counters["lowest_cost"] = start.lowest_cost
+        counters["threshold"] = start.threshold
+        self.counters = counters
+
+        steps = task.recorded_steps
+        weights = np.empty((len(steps), len(start.weights)))
+        self.records = Records(steps, weights, np.empty(len(steps)))
+        stop = task.stop
+        self.monitor = Monitor(stop.max_iter, stop.step_tol, can_stall, self.records, counters)
+
+    def _new_evaluator(self) -> Evaluator:
+        if self.task.is_compressed:
+            return self.objective.compressed_evaluator(self.task.has_many_passes)
+        return self.objective.evaluator(self.task.has_many_passes)
 
     @abc.abstractmethod
-    def gauge(self, point: Point) -> Gauge: ...
+    def advance(self) -> Status | None:
+        """Step and record for about `BURST_SECONDS`, or one step. None if the run goes on."""
+
+    @property
+    @abc.abstractmethod
+    def weights(self) -> np.ndarray:
+        """Those of the current step."""
 
     @abc.abstractmethod
-    def advance(self, point: Point, step: int) -> Point:
-        """The next point, or the same one if no lower can be found."""
-
-    def patience(self, step: int) -> int:
-        """How many steps without progress mean that rounding has put an end to it."""
-        return _LEAST_PATIENCE + int(_PATIENCE_SHARE * step)
-
     def state(self) -> State:
-        """What `restore` needs to take the very same steps."""
-        return ()
+        """All else that the next steps depend on, in arrays that they will not change."""
 
-    def restore(self, state: State, point: Point, cost: float) -> Point:
-        """Take up a `state`. Returns the point as it was known then, when it had this `cost`."""
-        return point
+    @property
+    def step(self) -> int:
+        return int(self.counters["step"])
+
+    @property
+    def rows(self) -> int:
+        """How many of `records` are filled."""
+        return int(self.counters["rows"])
+
+    @property
+    def latest_cost(self) -> float:
+        """For the progress bar."""
+        return float(self.counters["cost"])
+
+    def checkpoint(self) -> Checkpoint:
+        """Only after `advance` has returned."""
+        counters, step = self.counters, self.step
+        return Checkpoint(
+            step=step,
+            weights=self.weights.copy(),
+            state=self.state(),
+            threshold=float(counters["threshold"]),
+            movement=int(counters["movement"]),
+            lowest_cost=float(counters["lowest_cost"]),
+            cost=float(counters["cost"]) if counters["checked_step"] == step else math.nan,
+        )
+
+
+def burst_sizes(seconds_each: float, most: int = _LONGEST_BURST) -> Iterator[int]:
+    """How much work to do next, judged by how long the caller took over the last lot."""
+    size = BURST_SECONDS / _BURST_GROWTH / seconds_each
+    while True:
+        size = min(max(size, 1), most)
+        began = time.perf_counter()
+        yield int(size)
+        seconds = time.perf_counter() - began + _CLOCK_TICK
+        size *= min(BURST_SECONDS / seconds, _BURST_GROWTH)

@@ -2,10 +2,13 @@
 
 import math
 
-from fastgd._engines import choice
-from fastgd._solvers.hessian import Hessian
+from fastgd import _cost_model
+from fastgd._objective.hessian import Hessian
 
-_ALWAYS_FACTORED = 4000  # columns of tall, dense data that is not easy; more if it is twice as tall
+# Columns of tall, dense data that is not easy; more if it is twice as tall. Their factor takes
+# about half a second, and conjugate gradients could take far longer.
+_ALWAYS_FACTORED = 4000
+# A probe may cost half of the factor that it could spare. Easy data passes well within the second.
 _LEAST_PROBE_PASSES, _MOST_PROBE_PASSES = 6, 60
 _EASY_STEPS = 100  # easy data needs fewer
 _STEPS_TO_COME = 8  # a descent that is not easy is likely to go on for so many times its steps
@@ -15,11 +18,11 @@ _MOST_UNFACTORED_STEPS = 2000  # leaves most of the default max_iter for steps w
 def first_factored_step(hessian: Hessian) -> float:
     """Data is easy if a few passes show that its scaled columns are far from dependent."""
     data = hessian.data
-    if hessian.is_factored or data.compression or choice.factors_at_once(data):
+    if hessian.is_factored or data.compression or _cost_model.factors_at_once(data):
         return 0
-    if not choice.can_factor(data):
+    if not _cost_model.can_factor(data):
         return math.inf
-    passes = choice.factor_passes(data)
+    passes = _cost_model.factor_passes(data)
     if not data.is_sparse and data.n > data.d:
         probe_passes = int(min(_LEAST_PROBE_PASSES + passes / 2, _MOST_PROBE_PASSES))
         if hessian.smallest_curvature or hessian.bound_smallest_curvature(probe_passes):

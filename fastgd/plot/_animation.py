@@ -10,7 +10,7 @@ from PIL import Image
 
 from fastgd._files import FilePath, replacing
 from fastgd._result import Result
-from fastgd.plot._canvas import PLAIN, Axes, drawn_rows, hidden_axes, is_sparse, names
+from fastgd.plot._canvas import PLAIN, Axes, drawn_rows, has_wide_gaps, hidden_axes, names
 from fastgd.plot._curves import cost
 from fastgd.plot._model import Scene
 
@@ -97,7 +97,7 @@ def animate_cost(result: Result, path: FilePath, *, frames: int = 40) -> Path:
     history = result.history
     ax = cost(result, ax=hidden_axes())
     ax.lines[0].set_alpha(0.15)
-    as_points = is_sparse(history.iteration)
+    as_points = has_wide_gaps(history.iteration)
 
     def draw(row: int) -> Any:
         rows = drawn_rows(row + 1)

@@ -78,7 +78,7 @@ def drawn_rows(count: int) -> np.ndarray:
     return np.union1d(places - 1, places)
 
 
-def is_sparse(steps: np.ndarray) -> bool:
+def has_wide_gaps(steps: np.ndarray) -> bool:
     """Whether a line through these steps would mostly show what was not recorded."""
     if len(steps) < 2:
         return True
@@ -90,7 +90,7 @@ def is_sparse(steps: np.ndarray) -> bool:
 
 def curve_style(steps: np.ndarray, **line: Any) -> dict[str, Any]:
     """The style `line`, or points for sparse steps: on log axes a line would be a power law."""
-    if is_sparse(steps):
+    if has_wide_gaps(steps):
         return line | {"linestyle": "none", "marker": "o", "markersize": 4, "clip_on": False}
     return line
 

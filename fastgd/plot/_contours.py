@@ -6,52 +6,54 @@ from typing import Any
 import numpy as np
 
 from fastgd._data import as_data
-from fastgd._data.compression import compress
 from fastgd._data.data import Block
-from fastgd._engines.validation import MeanLoss
 from fastgd._fit import fit
+from fastgd._options import Settings, cost_options
+from fastgd._plan import objective_of
 from fastgd._result import Result
-from fastgd.plot._canvas import PLAIN, Axes, axes, drawn_rows, is_sparse, legend, names
+from fastgd.plot._canvas import PLAIN, Axes, axes, drawn_rows, has_wide_gaps, legend, names
 from fastgd.plot._model import thinned
 
-_GRID = 240
-_MOST_ROWS = 25_000
+_GRID = 240  # points along each axis: smooth even across a narrow valley
+_MOST_ROWS = 25_000  # unless they can be compressed, each point takes a pass over them
+_MARGIN = 0.3  # around the path, as a share of its extent
+_BLOW_UP = 1e4  # times the first cost; later steps would shrink the start to a dot
+_LEVELS = np.geomspace(1e-4, 0.8, 12)  # shares of the rise, dense near the minimum
+_NAMES_IN_ERROR = 20
 
 
 class _Slice:
     """The cost as two weights move, with the others as the run left them."""
 
     def __init__(self, result: Result, sample: Block, pair: list[int]) -> None:
-        self._settings, d = result._settings, len(result.coef)
+        d = len(result.coef)
         held = np.append(result.coef, result.intercept)
         held[pair] = 0
         # What the held weights predict goes into the target, which leaves a tiny problem.
         self._X = sample._replace(X=sample.X[:, [j for j in pair if j < d]]).dense()
-        self._y, self._weight = sample.y - sample.X @ held[:d] - held[d], sample.weight
+        self._y = sample.y - sample.X @ held[:d] - held[d]
+        self._weight = sample.weight
         self._places = [0, 1] if d not in pair else [int(j == d) for j in pair]
+        self._options: dict[str, Any] = cost_options(result._settings) | {
+            "fit_intercept": d in pair
+        }
 
     def costs(self, points: np.ndarray) -> np.ndarray:
-        settings, rows = self._settings, np.zeros((len(points), 3))
-        rows[:, self._places] = points
-        coef = rows[:, : self._X.shape[1]]
-        penalty = (settings.l2 / 2 * coef**2 + settings.l1 * np.abs(coef)).sum(axis=1)
-        data = as_data(self._X, self._y, self._weight)
-        compression = None if settings.loss == "huber" else compress(data)
-        return MeanLoss(data, settings, compression)(rows) + penalty
+        table = np.zeros((len(points), self._X.shape[1] + 1))
+        table[:, self._places] = points
+        settings = Settings(optimizer="gd", **self._options)
+        objective = objective_of(settings, as_data(self._X, self._y, self._weight))
+        if objective.loss.is_quadratic:
+            return objective.compressed_evaluator(is_repeated=False).costs(table)
+        return objective.evaluator(is_repeated=False).costs(table)
 
     def lowest(self) -> np.ndarray:
-        shape = {
-            name: getattr(self._settings, name) for name in ("loss", "huber_delta", "l2", "l1")
-        }
-        has_intercept = self._X.shape[1] == 1
-        best = fit(
-            self._X, self._y, sample_weight=self._weight, fit_intercept=has_intercept, **shape
-        )
+        best = fit(self._X, self._y, sample_weight=self._weight, **self._options)
         return np.append(best.coef, best.intercept)[self._places]
 
 
 def _span(values: np.ndarray) -> np.ndarray:
-    margin = 0.3 * (np.ptp(values) or abs(values[0]) or 1)
+    margin = _MARGIN * (np.ptp(values) or abs(values[0]) or 1)
     return np.linspace(values.min() - margin, values.max() + margin, _GRID)
 
 
@@ -75,9 +77,9 @@ def path(
     elif len(set(weights) & set(labels)) == len(weights) == 2:
         pair = [labels.index(name) for name in weights]
     else:
-        raise ValueError(f"weights must be two of {', '.join(labels[:20])}")
+        raise ValueError(f"weights must be two of {', '.join(labels[:_NAMES_IN_ERROR])}")
     history, rows = result.history, drawn_rows(len(result.history))
-    rows = rows[history.cost[rows] <= 1e4 * result.initial_cost]  # a blow-up would hide the start
+    rows = rows[history.cost[rows] <= _BLOW_UP * result.initial_cost]
     across, up = (history.coef[rows, j] if j < d else history.intercept[rows] for j in pair)
     costs_of = _Slice(result, thinned(result, X, y, sample_weight, _MOST_ROWS), pair)
     lowest = costs_of.lowest()
@@ -85,10 +87,11 @@ def path(
     costs = costs_of.costs(np.column_stack([each.ravel() for each in mesh])).reshape(_GRID, _GRID)
 
     ax = axes(ax)
-    if (rise := np.ptp(costs)) > 0:
-        levels = np.unique(costs.min() + rise * np.geomspace(1e-4, 0.8, 12))
+    rise = np.ptp(costs)
+    if rise > 0:
+        levels = np.unique(costs.min() + rise * _LEVELS)
         ax.contour(*mesh, costs, levels, colors="grey", linewidths=0.6, alpha=0.7)
-    style = "o" if is_sparse(history.iteration) else ".-"
+    style = "o" if has_wide_gaps(history.iteration) else ".-"
     marks = ax.plot(across, up, style, color="C1", markersize=3, label="descent")
     marks += ax.plot(across[0], up[0], "o", color="C0", label="start")
     marks += ax.plot(

@@ -14,7 +14,7 @@ from fastgd.plot._canvas import (
     axes,
     curve_style,
     drawn_rows,
-    is_sparse,
+    has_wide_gaps,
     legend,
     names,
     step_axis,
@@ -150,7 +150,7 @@ def sweep(runs: Sweep, *, ax: Axes | None = None) -> Axes:
             costs = _up_to_ceiling(costs, ceiling)
             steps = steps[: len(costs)]
             style: dict[str, Any] = {"linestyle": "--", "markevery": [len(steps) - 1]}
-            if is_sparse(steps):
+            if has_wide_gaps(steps):
                 style = {"linestyle": "none"}
             lines += ax.plot(
                 steps, costs, color="C3", marker="x", label=f"{label}, diverged", **style

@@ -146,7 +146,7 @@ BAD_OPTIONS = [
     ({"seed": 1}, "seed cannot be combined with full-batch"),
     ({"batch_size": 2}, "give a learning_rate"),
     ({"engine": "spectral"}, "cannot be combined with the self-tuning"),
-    ({"engine": "spectral", "optimizer": "adam"}, "momentum or Adam"),
+    ({"engine": "spectral", "optimizer": "adam"}, "with optimizer='adam'"),
     ({"engine": "spectral", "learning_rate": np.exp}, "a rate schedule"),
     ({"engine": "spectral", "learning_rate": 0.1, "l1": 1}, "with l1"),
     ({"engine": "gram", "loss": "huber"}, "with loss='huber'"),

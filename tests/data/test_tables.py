@@ -309,7 +309,7 @@ def test_the_precision_in_which_columns_came(X, precision):
     for given in X, GDRegressor()._validate(X, reset=True):
         data = as_data(given, Y)
         assert np.asarray(data.precision).tolist() == precision
-        data.summary()
+        data.statistics()
         assert np.asarray(data.precision).tolist() == precision
 
 
@@ -318,5 +318,5 @@ def test_the_precision_of_series_long_frames_and_misdeclared_chunks():
     long = pd.concat([MIXED] * 1000)
     assert as_data(long, None).precision.tolist() == [SINGLE, DOUBLE]
     data = as_data(da.from_array(CELLS, chunks=2).map_blocks(np.float32, dtype=float), Y)
-    data.summary()
+    data.statistics()
     assert data.precision == SINGLE

@@ -40,7 +40,7 @@ def test_a_factor_finds_the_rank_and_the_shortest_solution(seed, rank):
 @given(seeds, st.integers(1, 8), st.sampled_from([0, 0.5]))
 def test_the_row_space_inverts_wide_data_with_dependent_rows(seed, rank, ridge):
     rows, y = of_rank(seed, rank, n=8, d=40)
-    space = row_space.by_products(rows.copy(), rows @ rows.T, ridge, errors_of(rows), np.zeros(40))
+    space = row_space.by_gram(rows.copy(), rows @ rows.T, ridge, errors_of(rows), np.zeros(40))
     expected = np.linalg.pinv(rows.T @ rows + ridge * np.eye(40), 1e-12) @ (y @ rows)
     assert_close(space.solve(y @ rows), expected, 1e-6)
 
@@ -54,7 +54,7 @@ def test_the_active_set_method_meets_the_optimality_conditions(seed, rank, l1):
     assert minimum.is_exact
     assert_allclose(gradient[is_used], -l1 * np.sign(minimum.coef[is_used]), atol=1e-9)
     assert np.abs(gradient).max() <= l1 + 1e-9
-    assert minimum.distance == pytest.approx(np.sum((rows @ (minimum.coef - start)) ** 2))
+    assert minimum.decrement == pytest.approx(np.sum((rows @ (minimum.coef - start)) ** 2))
 
 
 def test_conjugate_gradients_take_a_step_for_each_distinct_eigenvalue():

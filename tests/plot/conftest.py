@@ -2,7 +2,6 @@ import matplotlib
 import pytest
 from matplotlib import pyplot
 
-pytest.register_assert_rewrite("tests.plot.pictures")
 matplotlib.use("Agg")
 
 

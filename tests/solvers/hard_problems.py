@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 from sklearn.linear_model import lars_path
 
-from tests.reference import loss_and_slope
+from tests.reference import loss_and_derivative
 
 
 def polynomial(random, n):
@@ -79,7 +79,7 @@ def residuals(weights, X, y):
 def cost_of(weights, X, y, loss="half_mse", huber_delta=None, l1=0.0, l2=0.0):
     """From the weights, intercept first."""
     coef = weights[1:]
-    losses, _ = loss_and_slope(residuals(weights, X, y), loss, huber_delta)
+    losses, _ = loss_and_derivative(residuals(weights, X, y), loss, huber_delta)
     return losses.mean() + l2 / 2 * coef @ coef + l1 * np.abs(coef).sum()
 
 

@@ -13,7 +13,7 @@ from tests.reference import (
     assert_close,
     assert_same_bits,
     least_squares,
-    loss_and_slope,
+    loss_and_derivative,
     regression,
     weights_of,
 )
@@ -88,8 +88,8 @@ def test_huber_threshold_where_most_rows_can_be_fitted_exactly(n, d, container):
     assert result.converged
     assert 0.2 < result.huber_delta < 1.5  # the noise is 1
     assert result.n_iter < 200
-    _, slope = loss_and_slope(result.predict(X) - y, "huber", result.huber_delta)
-    assert np.abs(slope @ X / n).max() < 1e-8
+    _, derivative = loss_and_derivative(result.predict(X) - y, "huber", result.huber_delta)
+    assert np.abs(derivative @ X / n).max() < 1e-8
 
 
 @pytest.mark.parametrize("l1", [1e-6, 1e-10, 1e-13])
@@ -145,8 +145,8 @@ def test_huber_with_weights_over_ten_orders_of_magnitude(first_seed):
         weight = 10 ** random.uniform(-5, 5, n)
         result = fastgd.fit(X, y, loss="huber", sample_weight=weight)
         assert result.converged, seed
-        _, slope = loss_and_slope(result.predict(X) - y, "huber", result.huber_delta)
-        assert np.abs(weight * slope @ X).max() < 1e-8 * weight.sum(), seed
+        _, derivative = loss_and_derivative(result.predict(X) - y, "huber", result.huber_delta)
+        assert np.abs(weight * derivative @ X).max() < 1e-8 * weight.sum(), seed
 
 
 @pytest.mark.filterwarnings("ignore::fastgd.ConvergenceWarning")

@@ -189,8 +189,8 @@ def test_l1_meets_the_optimality_conditions_on_hard_columns(options):
     X[:, 2] = X[:, 3]
     X *= [1, 1, 5, 5, 1e4, 1e-4, 1, 1]
     result = fastgd.fit(X, y, l1=0.01, **options)
-    _, slope = reference.loss_and_slope(result.predict(X) - y, options.get("loss"), 0.1)
-    gradient, used = slope @ X / 200, result.coef != 0
+    _, derivative = reference.loss_and_derivative(result.predict(X) - y, options.get("loss"), 0.1)
+    gradient, used = derivative @ X / 200, result.coef != 0
     assert 0 < used.sum() < 8
     assert_allclose(gradient[used], -0.01 * np.sign(result.coef[used]), rtol=1e-4)
     assert np.abs(gradient[~used]).max() <= 0.01 * (1 + 1e-6)

@@ -1,4 +1,4 @@
-"""Dask arrays and data frames. Chunks are worked on where they lie; only summaries travel."""
+"""Dask arrays and data frames. Chunks are worked on where they lie; only sums travel."""
 
 import functools
 import hashlib
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgd._cost_model import scheduling_seconds
 from fastgd._data.compression import compress
 from fastgd._data.convert import CellError, Labels
 from fastgd._data.data import Block, Data, GradientPass, Merge, Reweigh, T, merge_extended
@@ -23,15 +24,16 @@ from fastgd._data.statistics import (
     merge_statistics,
     without_rounding_noise,
 )
+from fastgd._kernels.losses import Loss
 from fastgd._linalg.vectors import EPS
 
-_FAN_IN = 8
-_TASK_SECONDS = 1e-3
-_GUESSED_ROWS = 10**5  # in a chunk that has not been counted
+_FAN_IN = 8  # results that one task merges: few tasks, none of which holds much
+_GUESSED_ROWS = 10**5  # in a chunk that has not been counted; it only steers estimates
+_FINGERPRINT_BYTES = 8  # as for data in memory
 
 
 class _ChunkStatistics(NamedTuple):
-    """The survey of some consecutive chunks. A bad cell travels as a value, to learn its row."""
+    """The statistics of some consecutive chunks. A bad cell is a value, to learn its row."""
 
     n: int
     cells: int = 0
@@ -45,7 +47,7 @@ class _ChunkStatistics(NamedTuple):
 
 def _chunk_statistics(chunk: Local, with_compression: bool) -> _ChunkStatistics:
     try:
-        statistics = chunk.compute_statistics(with_compression and chunk.n > chunk.d + 1)
+        statistics = chunk.compute_statistics(with_compression and chunk.is_tall)
     except CellError as fault:
         return _ChunkStatistics(chunk.n, fault=fault)
     chunk.adopt(statistics)
@@ -94,31 +96,28 @@ def _on_chunk(
 
 
 def _chunk_sums(
-    weights: np.ndarray, centre: np.ndarray | None, huber_delta: float | None, chunk: Local
+    loss: Loss, centre: np.ndarray | None, with_target: bool, weights: np.ndarray, chunk: Local
 ) -> np.ndarray:
-    # Arrays arrive read-only, and perhaps padded for another processor's vectors.
-    own_weights, own_centre = chunk.zeros(), None if centre is None else chunk.zeros()
-    own_weights[: len(weights)] = weights
-    if own_centre is not None:
-        own_centre[: chunk.d] = centre
-    return chunk.gradient_pass(own_centre, huber_delta)(own_weights)[: chunk.d + 2]
+    gradient_pass = chunk.gradient_pass(loss, centre, is_repeated=True, with_target=with_target)
+    gradient_pass(weights)
+    return gradient_pass.sums
 
 
 class _ChunkedPass(GradientPass):
-    def __init__(self, data: "Chunked", centre: np.ndarray | None, delta: float | None) -> None:
-        self._data, self._delta = data, delta
-        self._centre = None if centre is None else centre[: data.d]
-        self.sums = data.zeros()
+    """Only unpadded arrays travel, since a worker's vectors may have another width."""
 
-    def __call__(self, weights: np.ndarray) -> np.ndarray:
-        d = self._data.d
-        task = functools.partial(_chunk_sums, weights[: d + 1].copy(), self._centre, self._delta)
-        self.sums[: d + 2] = self._data.over_chunks(task, np.add)
-        return self.sums
+    def __init__(self, data: "Chunked", chunk_sums: Callable[..., np.ndarray]) -> None:
+        super().__init__(data.d)
+        self._data, self._chunk_sums = data, chunk_sums
+        self.padded_sums = np.zeros_like(self.padded_weights)
+
+    def run(self) -> None:
+        task = functools.partial(self._chunk_sums, self.weights.copy())
+        self.sums[:] = self._data.over_chunks(task, np.add)
 
 
 class Chunked(Data):
-    """The number of rows is a guess until the survey, if the chunks' sizes are unknown."""
+    """The number of rows is a guess until the first pass, if the chunks' sizes are unknown."""
 
     is_distributed = True
 
@@ -133,7 +132,7 @@ class Chunked(Data):
 
     @property
     def pass_seconds(self) -> float:
-        return super().pass_seconds + _TASK_SECONDS * (len(self._pairing.chunks) + 5)
+        return super().pass_seconds + scheduling_seconds(len(self._pairing.chunks))
 
     def over_chunks(self, function: Callable[[Local], T], merge: Merge) -> T:
         """Merge as a tree whose shape is fixed, so that no lost worker changes a bit."""
@@ -163,21 +162,27 @@ class Chunked(Data):
         assert found.statistics is not None
         self.n, self.cells, self.is_sparse = found.n, found.cells, found.is_sparse
         self.precision = found.precision  # chunks need not have the type that was declared
-        statistics, covariance = found.statistics, None
+        statistics = found.statistics
+        covariance = None
         variance = without_rounding_noise(statistics.variance, statistics.mean)
         if found.compression is not None:
             rows = found.compression.rows * (variance > 0)
-            self.compression, covariance = found.compression._replace(rows=rows), rows.T @ rows
+            self.compression = found.compression._replace(rows=rows)
+            covariance = rows.T @ rows
         digest = hashlib.sha256(repr(found.fingerprints).encode()).digest()
-        fingerprint = int.from_bytes(digest[:8])
+        fingerprint = int.from_bytes(digest[:_FINGERPRINT_BYTES])
         return statistics._replace(
             variance=variance, covariance=covariance, fingerprint=fingerprint
         )
 
     def gradient_pass(
-        self, centre: np.ndarray | None, huber_delta: float | None, repeated: bool = True
+        self,
+        loss: Loss,
+        centre: np.ndarray | None = None,
+        is_repeated: bool = False,
+        with_target: bool = True,
     ) -> GradientPass:
-        return _ChunkedPass(self, centre, huber_delta)
+        return _ChunkedPass(self, functools.partial(_chunk_sums, loss, centre, with_target))
 
     def select(self, columns: np.ndarray | None, reweigh: Reweigh | None = None) -> Data:
         return _Selection(self, columns, reweigh)

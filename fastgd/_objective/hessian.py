@@ -1,33 +1,29 @@
-"""The Hessian of the squared loss and the ridge. No Huber loss curves more than it does."""
+"""The Hessian of the squared loss and the ridge. No other loss curves more than it does."""
 
 import functools
 from collections.abc import Callable
 
 import numpy as np
 
+from fastgd import _cost_model
 from fastgd._data import Data
-from fastgd._data.gram import hessian_product
-from fastgd._engines import choice
-from fastgd._engines.landscape import Landscape, shared
-from fastgd._linalg.conjugate_gradients import ConjugateGradients
+from fastgd._data.data import Sums
+from fastgd._linalg.conjugate_gradients import curvature_bound
 from fastgd._linalg.factor import Factor
-from fastgd._linalg.vectors import inner
-from fastgd._solvers import factoring
-from fastgd._solvers.preconditioner import Preconditioner
+from fastgd._objective import factoring
+from fastgd._objective.preconditioner import Preconditioner
 
-_DENSE_SHARE = 0.05  # a column with this much of it stored is dense
+_DENSE_SHARE = 0.05  # a column with this much of it stored overlaps others enough to slow descent
 _MAX_BLOCK = 1000  # dense columns; their factor then takes about as long as a few steps
 _COARSE_PIVOT = 1e-11  # long sums can err by this share, if their terms are alike
-# A hidden direction would keep about 1 of a random error's squared length. The chance that it
-# has less than this to begin with is 1 in 10,000.
-_ERROR_LEFT = 1e-8
-# The first rows are probed alone: an eighth of them, and several for each column...
+# The first rows are probed alone: an eighth of them, and several for each column, since a nearly
+# square sample is badly conditioned even where the whole is not...
 _PROBED_PART, _PROBED_ROWS, _LEAST_PROBED_ROWS = 8, 8, 3
 _MOST_PROBED = 0.6  # ...unless that is most of the data
 
 
 class Hessian:
-    """`multiple` times the mean products of the columns, plus `l2` for each coefficient.
+    """`multiple` times the columns' mean Gram matrix, plus `l2` for each coefficient.
 
     The intercept is measured at `centre`, where it is independent of the coefficients.
     """
@@ -41,19 +37,20 @@ class Hessian:
         centre: np.ndarray,
         inverse_spread: np.ndarray,
     ) -> None:
-        self.data, self.fit_intercept, self.multiple, self.l2 = data, fit_intercept, multiple, l2
+        self.data, self.fit_intercept = data, fit_intercept
+        self.multiple, self.l2 = multiple, l2
         self.centre, self.inverse_spread = centre, inverse_spread
         self.by_scale = Preconditioner(inverse_spread)
         self._ridge = l2 / multiple
         self.smallest_curvature = 0.0  # a lower bound in scaled columns, once one is found
 
     @functools.cached_property
-    def _product(self) -> Callable[[np.ndarray], np.ndarray]:
-        return hessian_product(self.data, self.centre)
+    def _product(self) -> Callable[[np.ndarray], Sums]:
+        return self.data.gram_product(self.centre)
 
     def times(self, vector: np.ndarray) -> np.ndarray:
         """One pass over the data."""
-        product = self._product(vector)[:-1]
+        product = self._product(vector).gradient
         product *= self.multiple
         product[-1] *= self.fit_intercept
         if self.l2:
@@ -68,8 +65,8 @@ class Hessian:
 
     @functools.cached_property
     def root(self) -> np.ndarray:
-        """Rows whose products are `matrix`, and which keep the digits that it loses."""
-        if choice.factors_by_columns(self.data):
+        """Rows whose Gram matrix is `matrix`, and which keep the digits that it loses."""
+        if _cost_model.factors_by_columns(self.data):
             factor = self.exact.inverse
             assert isinstance(factor, Factor)
             return self.multiple**0.5 * factor.rows()
@@ -78,13 +75,13 @@ class Hessian:
             rows = np.vstack([rows, self._ridge**0.5 * np.eye(self.data.d)])
         return self.multiple**0.5 * rows
 
-    def within_rank(self, slopes: np.ndarray) -> np.ndarray:
+    def within_rank(self, gradient: np.ndarray) -> np.ndarray:
         """A gradient by the coefficients, less its rounding errors along dependent columns."""
-        if choice.factors_by_columns(self.data):
+        if _cost_model.factors_by_columns(self.data):
             factor = self.exact.inverse
             if isinstance(factor, Factor) and factor.rank < len(factor.order):
-                return factor.within_rank(slopes)
-        return slopes
+                return factor.within_rank(gradient)
+        return gradient
 
     @property
     def is_factored(self) -> bool:
@@ -92,7 +89,7 @@ class Hessian:
 
     @functools.cached_property
     def exact(self) -> Preconditioner:
-        """The inverse. Ask `choice.factor_seconds` first."""
+        """The inverse. Ask `_cost_model.factor_seconds` first."""
         inverse = factoring.invert(self.data, self.centre, self.fit_intercept, self._ridge)
         return Preconditioner(self.inverse_spread, self.multiple, inverse, is_exact=True)
 
@@ -100,13 +97,14 @@ class Hessian:
     def approximate(self) -> Preconditioner:
         """By scale, but for the dense columns of sparse data, which are factored as a block."""
         data = self.data
-        if data.is_sparse:
-            counts = data.stored_counts()
-            dense = np.flatnonzero(counts >= _DENSE_SHARE * data.n)
-            densest = dense[np.argsort(-counts[dense], kind="stable")]
-            columns = np.sort(densest[: min(_MAX_BLOCK, data.n // 2)])
-            if len(columns) > 1 and len(dense) < data.d / 2:
-                return self._with_block(columns)
+        if not data.is_sparse:
+            return self.by_scale
+        counts = data.stored_counts()
+        dense = np.flatnonzero(counts >= _DENSE_SHARE * data.n)
+        densest = dense[np.argsort(-counts[dense], kind="stable")]
+        columns = np.sort(densest[: min(_MAX_BLOCK, data.n // 2)])
+        if len(columns) > 1 and len(dense) < data.d / 2:
+            return self._with_block(columns)
         return self.by_scale
 
     @functools.cached_property
@@ -115,7 +113,8 @@ class Hessian:
         fine = self.approximate
         if not isinstance(fine.inverse, Factor):
             return fine
-        if (factor := fine.inverse.down_to(_COARSE_PIVOT)) is fine.inverse:
+        factor = fine.inverse.down_to(_COARSE_PIVOT)
+        if factor is fine.inverse:
             return fine
         return Preconditioner(self.inverse_spread, self.multiple, factor, fine.columns)
 
@@ -139,37 +138,6 @@ class Hessian:
         return self.smallest_curvature > 0
 
     def _probe(self, passes: int) -> float:
-        """Set conjugate gradients a problem whose answer is known: from a random point, find zero.
-
-        They multiply the error along an eigenvalue t by a polynomial p(t) >= 1 - slope * t. If
-        no error is left, no eigenvalue lies below 1 / (2 * slope). Returns that bound, or 0.
-        """
         scale = self.inverse_spread
-
-        def times(vector: np.ndarray) -> np.ndarray:
-            return scale * self.times(scale * vector)
-
-        error = np.random.default_rng(0).standard_normal(len(scale)) * (scale > 0)
-        start, slope, direction_slope = inner(error, error), 0.0, 1.0
-        search = ConjugateGradients(times, lambda gradient: gradient, times(error))
-        for done in range(1, passes):
-            earlier_size = search.size
-            if (step := search.advance()) is None:
-                break
-            error += step[0]
-            slope += search.step_size * direction_slope
-            direction_slope = 1 + search.size / earlier_size * direction_slope
-            if (left := inner(error, error)) < _ERROR_LEFT:
-                return 1 / (2 * slope)
-            if done >= 2 and left > start * (_ERROR_LEFT / start) ** (done / passes):
-                break  # too slow to arrive in time
-        return 0.0
-
-
-@shared
-def hessian_of(landscape: Landscape) -> Hessian:
-    data, settings, objective = landscape.data, landscape.settings, landscape.objective
-    centre = objective.centre if landscape.is_centred else objective.mean
-    inverse_spread = objective.inverse_spread[: data.d + 1]
-    multiple = settings.loss_factor
-    return Hessian(data, settings.fit_intercept, multiple, settings.l2, centre, inverse_spread)
+        start = np.random.default_rng(0).standard_normal(len(scale)) * (scale > 0)
+        return curvature_bound(lambda vector: scale * self.times(scale * vector), start, passes)

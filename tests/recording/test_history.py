@@ -1,6 +1,7 @@
 """Which steps the history records, and where their costs come from."""
 
 import dataclasses
+import math
 import tracemalloc
 
 import numpy as np
@@ -11,9 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastgd
 from fastgd._data import as_data, compression
 from fastgd._data.local import LocalPass
-from fastgd._engines import plan
 from fastgd._options import Settings
-from tests.reference import assert_same_bits, loss_and_slope, regression, weights_of
+from fastgd._plan import objective_of
+from fastgd._recording.steps import planned_steps
+from tests.reference import assert_same_bits, loss_and_derivative, regression, weights_of
 
 X, y = regression(60, 2)
 LARGE = regression(40_000, 40)  # each pass over it is a call from Python
@@ -24,19 +26,19 @@ HUBER = {"loss": "huber", "huber_delta": 1.0}
 def mean_losses(result, cells, target, rows=slice(None)):
     history = result.history
     residuals = cells @ history.coef[rows].T + history.intercept[rows] - target[:, None]
-    return loss_and_slope(residuals, result._settings.loss, result.huber_delta)[0].mean(axis=0)
+    return loss_and_derivative(residuals, result._settings.loss, result.huber_delta)[0].mean(axis=0)
 
 
 @pytest.fixture
 def passes(monkeypatch):
     """The number of rows in each pass that Python starts."""
-    counts, call = [], LocalPass.__call__
+    counts, run = [], LocalPass.run
 
-    def counting(sweeper, weights):
-        counts.append(sweeper.problem.n)
-        return call(sweeper, weights)
+    def counting(gradient_pass):
+        counts.append(gradient_pass.source.samples.n)
+        run(gradient_pass)
 
-    monkeypatch.setattr(LocalPass, "__call__", counting)
+    monkeypatch.setattr(LocalPass, "run", counting)
     return counts
 
 
@@ -57,9 +59,11 @@ def test_default_plans_are_nested_and_within_their_budget(d, options):
     data = as_data(scipy.sparse.eye(200_000 if "loss" in options else 1000, d), None, None, None)
     budget = max(min(1000, 2**19 // (d + 2)), 1) + 1
     lengths = np.unique(np.append(np.geomspace(1, 1e18, 150).astype(np.int64), np.arange(40)))
+    objective = objective_of(Settings(**options), data)
+    per_epoch = math.ceil(data.n / options.get("batch_size", data.n))
     shorter, shorter_last = np.zeros(1), 0
     for last in lengths.tolist():
-        planned = plan.planned_steps(Settings(max_iter=last, **options), data, None)
+        planned = planned_steps("auto", last, per_epoch, objective, None)
         steps = planned[:-1]
         assert planned.dtype == np.int64
         assert (steps[0], steps[-1] <= last, (np.diff(planned) > 0).all()) == (0, True, True)

@@ -8,16 +8,16 @@ import numpy as np
 
 
 class Point(NamedTuple):
-    weights: np.ndarray  # the coefficients, then the intercept at the column means
+    weights: np.ndarray  # in the run's `Coordinates`
     cost: float
     gradient: np.ndarray  # without the L1 penalty
-    size: float  # of the least subgradient, scaled and squared; NaN if no pass was made here
+    squared_norm: float  # of the least subgradient, scaled; NaN if no pass was made here
     intercept: float | None = None  # in the user's units, once it is rounded for returning
 
     @property
     def is_measured(self) -> bool:
         """Or else its cost and gradient come from a recurrence."""
-        return not math.isnan(self.size)
+        return not math.isnan(self.squared_norm)
 
     def least_subgradient(self, l1: float) -> np.ndarray:
         """With the L1 penalty, which at zero absorbs as much of the gradient as it can."""

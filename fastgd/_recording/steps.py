@@ -11,71 +11,67 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastgd._data import Data
-from fastgd._engines.compression import has_cheap_costs
-from fastgd._options import MAX_STEPS, Settings
+from fastgd._objective import Objective
+from fastgd._recording.costs import NEVER, Wanted, has_cheap_costs
 
-NEVER = np.iinfo(np.int64).max
-
-_MOST_ROWS = 1000  # of a default history, before its last step
-_MOST_CELLS = 2**19  # wide data gets fewer rows...
+_MOST_ROWS = 1000  # of a default history, before its last step: more than a picture resolves
+_MOST_CELLS = 2**19  # wide data gets fewer rows, to stay within 4 MB...
 _DATA_PER_CELL = 50  # ...unless it dwarfs them anyway
 _FINEST_BITS = 10  # every step up to 2**10, which is more than `_MOST_ROWS`
 _BATCH_BITS = 4  # eight places to an octave
 _OPENING_STEPS = 100  # mini-batches record all of these, since a run may stop at any step
 _OCTAVE_STRIDES = 2, 4, 8, 16, 32  # the coarsest grids keep one power of two in so many
-_POWERS_OF_TEN = 10 ** np.arange(1, len(str(MAX_STEPS)), dtype=np.int64)
+_POWERS_OF_TEN = 10 ** np.arange(1, len(str(NEVER)), dtype=np.int64)
+_REMEMBERED_PLANS = 64  # making one takes longer than a small fit
 
-
-def steps_per_epoch(settings: Settings, data: Data) -> int:
-    return 1 if settings.batch_size is None else -(-data.n // settings.batch_size)
-
-
-def default_max_iter(settings: Settings, data: Data) -> int:
-    return max(10_000, 10 * steps_per_epoch(settings, data))
+_FLOAT_BYTES = 8
+_NUMBERS_BESIDE_COEF = 5  # in a row: the intercept, both costs, and the step as planned and as kept
+_MEMORY_IF_UNKNOWN = 2**34  # bytes; Windows has no `sysconf`
 
 
 def default_rows(data: Data) -> int:
     """The most rows that a default history may hold before its last step."""
     cells = max(_MOST_CELLS, data.cells // _DATA_PER_CELL)
-    return min(max(cells // (data.d + 2), 1), _MOST_ROWS)
+    row_cells = data.d + 2  # with the intercept and the cost
+    return min(max(cells // row_cells, 1), _MOST_ROWS)
 
 
-def planned_steps(settings: Settings, data: Data, held_out: Data | None) -> np.ndarray:
-    """The steps to record up to `max_iter`, then `NEVER`. A run adds its last step itself."""
-    last, history = settings.max_iter or 0, settings.history
-    if history == "auto":
-        epoch = steps_per_epoch(settings, data)
-        if epoch == 1:
+def planned_steps(
+    wanted: Wanted, last: int, per_epoch: int, training: Objective, held_out: Objective | None
+) -> np.ndarray:
+    """The steps to record up to `last`, then `NEVER`. The run's final step is added later."""
+    data = training.data
+    if isinstance(wanted, str):
+        if per_epoch == 1:
             return _full_batch_plan(last, default_rows(data))
-        measured = [data] if held_out is None else [data, held_out]
-        is_cheap = all(has_cheap_costs(settings, each) for each in measured)
-        return _mini_batch_plan(last, default_rows(data), epoch, is_cheap)
-    if isinstance(history, int):
-        _check_fits(last // history + 2, data.d)
-        return np.append(np.arange(0, last + 1, history, dtype=np.int64), NEVER)
-    listed = [step for step in history or () if isinstance(step, int) and 0 < step <= last]
+        is_cheap = has_cheap_costs(training) and (held_out is None or has_cheap_costs(held_out))
+        return _mini_batch_plan(last, default_rows(data), per_epoch, is_cheap)
+    if isinstance(wanted, int):
+        _check_fits(last // wanted + 2, data.d)
+        return np.append(np.arange(0, last + 1, wanted, dtype=np.int64), NEVER)
+    listed = [step for step in wanted or () if 0 < step <= last]
     _check_fits(len(listed) + 2, data.d)
     return np.array([0, *listed, NEVER], np.int64)
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=_REMEMBERED_PLANS)
 def _full_batch_plan(last: int, rows: int) -> np.ndarray:
     return np.append(_log_spaced(last, rows, _FINEST_BITS, in_pairs=True), NEVER)
 
 
-@functools.lru_cache(maxsize=64)
-def _mini_batch_plan(last: int, rows: int, epoch: int, is_cheap: bool) -> np.ndarray:
+@functools.lru_cache(maxsize=_REMEMBERED_PLANS)
+def _mini_batch_plan(last: int, rows: int, per_epoch: int, is_cheap: bool) -> np.ndarray:
     """The ends of epochs, and log-spaced steps: many if their costs are cheap, else a few."""
     opening = min(_OPENING_STEPS, rows // 2)
     share = (rows - opening) // 2  # of the rows, for each of the two kinds
-    epoch_ends = epoch * _log_spaced(last // epoch, share, _FINEST_BITS, in_pairs=False)
+    epoch_ends = per_epoch * _log_spaced(last // per_epoch, share, _FINEST_BITS, in_pairs=False)
     if is_cheap:
         spaced = _log_spaced(last, share, _BATCH_BITS, in_pairs=True)
         steps = np.union1d(np.arange(opening, dtype=np.int64), spaced)
     else:
         # The step before the ends of epochs 2, 4, 8, ... shows the other side of a zigzag.
-        doublings = np.arange(1, ((last + 1) // epoch).bit_length(), dtype=np.int64)
-        neighbours = epoch * 2**doublings - 1
+        doublings = np.arange(1, ((last + 1) // per_epoch).bit_length(), dtype=np.int64)
+        neighbours = per_epoch * 2**doublings - 1
         steps = np.union1d(_POWERS_OF_TEN, neighbours)[: opening + share]
     return np.append(np.union1d(steps[steps <= last], epoch_ends), NEVER)
 
@@ -121,14 +117,17 @@ def kept_on_resume(earlier: np.ndarray, planned: np.ndarray, room: int) -> np.nd
     if len(earlier) and count < planned.searchsorted(earlier[-1], side="right"):
         others = np.flatnonzero(~kept)
         spare = min(max(room - count, 0), len(others))
-        kept[others[np.linspace(0, len(others) - 1, spare).round().astype(np.int64)]] = True
+        evenly_spaced = np.linspace(0, len(others) - 1, spare).round().astype(np.int64)
+        kept[others[evenly_spaced]] = True
     return kept
 
 
 def _check_fits(rows: int, d: int) -> None:
-    size = 8 * rows * (d + 5)
-    has_sysconf = hasattr(os, "sysconf")
-    limit = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2 if has_sysconf else 2**33
+    size = _FLOAT_BYTES * rows * (d + _NUMBERS_BESIDE_COEF)
+    memory = _MEMORY_IF_UNKNOWN
+    if hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    limit = memory // 2
     if size > limit:
         raise ValueError(
             f"this history would take {size / 1e9:,.1f} GB ({rows:,} rows of {d + 1:,} weights), "

@@ -2,46 +2,45 @@
 
 import numpy as np
 
+from fastgd._cost_model import factors_by_columns
 from fastgd._data import Data
 from fastgd._data.compression import by_qr
 from fastgd._data.data import Block
 from fastgd._data.dense import Dense
-from fastgd._data.gram import cell_errors, completed, factor_by_cholesky, resolution
-from fastgd._engines.choice import factors_by_columns
 from fastgd._interrupts import holding_interrupts
+from fastgd._kernels.losses import HALF_SQUARED
 from fastgd._linalg import row_space
 from fastgd._linalg.factor import Factor, Resolution, column_norms, pivoted_qr
+from fastgd._linalg.gram import factor_gram, resolution
 from fastgd._linalg.row_space import RowSpace
 from fastgd._linalg.vectors import EPS, norm
+from fastgd._objective.remainders import completed
 
-# Beyond these, Cholesky is too poor even as a preconditioner. Sparse sums are the less accurate.
+# Beyond these, Cholesky keeps under four digits, and is too poor even as a preconditioner.
+# Sparse sums are the less accurate.
 MAX_CONDITION, _MAX_SPARSE_CONDITION = 1e12, 1e10
-_MOST_WIDE_COLUMNS = 1000  # whose products are quick to factor, where those of the rows fail
+_MOST_WIDE_COLUMNS = 1000  # whose Gram matrix is quick to factor, where that of the rows fails
 # The errors of narrow cells, in machine epsilons: if they were computed, and if only rounded.
-_CELL_ERRORS = 4.0, 0.5
+_COMPUTED_CELL_ERROR, _ROUNDED_CELL_ERROR = 4.0, 0.5
 _NEGLIGIBLE = 1e-6  # of the variance of y: a larger gain counts, even if rounding could explain it
 _CHANCE = 1e-6  # of taking rounding noise for a direction that explains y
 
 
 def centre_of(data: Data, fit_intercept: bool) -> np.ndarray:
-    """The column means, padded; zeros if no intercept can take them up."""
-    centre = data.zeros()
-    if fit_intercept:
-        centre[: data.d] = data.statistics().mean[:-1]
-    return centre
+    """The column means; zeros if no intercept can take them up."""
+    return data.column_means() if fit_intercept else np.zeros(data.d + 1)
 
 
 def gram_of(data: Data, fit_intercept: bool) -> np.ndarray:
-    """The mean products of the columns, about `centre_of`."""
-    statistics, d = data.statistics(with_covariance=True), data.d
+    """The Gram matrix of the columns about `centre_of`, as a weighted mean over the rows."""
+    statistics = data.statistics(with_covariance=True)
     assert statistics.covariance is not None
-    if fit_intercept:
-        return statistics.covariance[:d, :d]
-    return statistics.covariance[:d, :d] + statistics.mean[:d, None] * statistics.mean[:d]
+    covariance, mean = statistics.covariance[:-1, :-1], statistics.mean[:-1]
+    return covariance if fit_intercept else covariance + np.outer(mean, mean)
 
 
 def rows_of(data: Data, fit_intercept: bool) -> np.ndarray:
-    """New rows whose products are `gram_of`, and which keep the digits that it loses."""
+    """New rows whose Gram matrix is `gram_of`, and which keep the digits that it loses."""
     rows = by_qr(data).rows[:, :-1]
     if not fit_intercept:
         return np.vstack([data.statistics().mean[:-1], rows])
@@ -59,7 +58,7 @@ def invert(data: Data, centre: np.ndarray, fit_intercept: bool, ridge: float) ->
     rows = rows_of(data, fit_intercept)
     if ridge and len(rows):
         return row_space.by_orthogonal_basis(rows, ridge)
-    errors = resolution(data.statistics(), column_norms(rows)).worst
+    errors = resolution(data.statistics().mean, column_norms(rows)).worst
     return _at_precision(data, centre, fit_intercept, pivoted_qr(rows, Resolution(errors, errors)))
 
 
@@ -67,8 +66,9 @@ def factor_columns(data: Data, centre: np.ndarray, fit_intercept: bool, ridge: f
     gram = gram_of(data, fit_intercept)
     if ridge:
         gram = gram + ridge * np.eye(data.d)
-    most = _MAX_SPARSE_CONDITION if data.is_sparse else MAX_CONDITION
-    factor, is_enough = factor_by_cholesky(data, gram, centre, most)
+    max_condition = _MAX_SPARSE_CONDITION if data.is_sparse else MAX_CONDITION
+    mean = data.statistics().mean
+    factor, is_enough = factor_gram(gram, mean, centre, data.gram_product, max_condition)
     if not is_enough:
         factor = completed(data, factor, centre, ridge)
     return _at_precision(data, centre, fit_intercept, factor)
@@ -79,10 +79,9 @@ def _by_rows(data: Data, fit_intercept: bool, ridge: float) -> RowSpace | None:
     if not len(rows):
         return None
     transposed = Dense(rows.T, np.zeros(data.d), None, data.labels, data.n_threads)
-    products = transposed.products(np.zeros(len(rows)))
-    errors = resolution(data.statistics(), column_norms(rows)).worst
-    of_cells = _CELL_ERRORS[-1] * cell_errors(data) * (data.precision > EPS)
-    return row_space.by_products(rows, products, ridge, errors, of_cells)
+    errors = resolution(data.statistics().mean, column_norms(rows)).worst
+    of_cells = _ROUNDED_CELL_ERROR * data.cell_errors() * (data.precision > EPS)
+    return row_space.by_gram(rows, transposed.gram_matrix(), ridge, errors, of_cells)
 
 
 def _at_precision(data: Data, centre: np.ndarray, fit_intercept: bool, factor: Factor) -> Factor:
@@ -92,12 +91,12 @@ def _at_precision(data: Data, centre: np.ndarray, fit_intercept: bool, factor: F
     """
     if data.coarsest_precision <= EPS or not factor.rank:
         return factor
-    statistics, cell_error = data.statistics(), cell_errors(data)
-    relative = _CELL_ERRORS[0] * cell_error[factor.order] / factor.scale[factor.order]
+    statistics, cell_error = data.statistics(), data.cell_errors()
+    relative = _COMPUTED_CELL_ERROR * cell_error[factor.order] / factor.scale[factor.order]
     if relative.max() ** 2 * factor.condition < 1:
         return factor
-    for multiple in _CELL_ERRORS:
-        errors = resolution(statistics, factor.scale).worst + multiple * cell_error
+    for multiple in _COMPUTED_CELL_ERROR, _ROUNDED_CELL_ERROR:
+        errors = resolution(statistics.mean, factor.scale).worst + multiple * cell_error
         coarse = pivoted_qr(factor.rows(), Resolution(errors, errors))
         if coarse.rank >= factor.rank:
             break
@@ -118,22 +117,25 @@ def _explains_more(
     with holding_interrupts():
         from scipy.special import fdtri
 
-    statistics, sweeper = data.statistics(), data.gradient_pass(centre, None, repeated=False)
-    weights = data.zeros()
-    weights[data.d] = statistics.mean[-1] * fit_intercept
-    weights[: data.d] = -coarse.solve(sweeper(weights)) / statistics.weight
-    sums = sweeper(weights) / statistics.weight
-    gain = norm(fine.half_solve(sums)) ** 2
-    unexplained = sums[data.d + 1] - gain
-    extra, spare = fine.rank - coarse.rank, _effective_rows(data) - fine.rank - fit_intercept
-    of_rounding = min(norm(errors * weights[: data.d]) ** 2, _NEGLIGIBLE * statistics.variance[-1])
+    statistics = data.statistics()
+    gradient_pass = data.gradient_pass(HALF_SQUARED, centre)
+    weights = np.zeros(len(centre))
+    weights[-1] = statistics.mean[-1] * fit_intercept
+    weights[:-1] = -coarse.solve(gradient_pass(weights).gradient) / statistics.weight
+    means = gradient_pass(weights).divided_by(statistics.weight)
+
+    gain = norm(fine.half_solve(means.gradient)) ** 2
+    unexplained = means.twice_loss - gain
+    extra = fine.rank - coarse.rank  # the two degrees of freedom
+    spare = _effective_rows(data) - fine.rank - fit_intercept
+    of_rounding = min(norm(errors * weights[:-1]) ** 2, _NEGLIGIBLE * statistics.variance[-1])
     if spare < 1 or gain <= of_rounding:
         return False
     return bool(gain / extra > fdtri(extra, spare, 1 - _CHANCE) * unexplained / spare)
 
 
 def _effective_rows(data: Data) -> float:
-    """Kish's effective sample size."""
+    """The effective sample size (Kish, 1965)."""
     if not data.is_weighted:
         return data.n
     total = data.statistics().weight

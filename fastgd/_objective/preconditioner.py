@@ -39,11 +39,11 @@ class Preconditioner:
         if self.inverse is None:
             return weights
         coef = weights[self.columns]
-        shortest = self.inverse.minimum_norm(coef)
-        if shortest is coef:
+        minimal = self.inverse.minimum_norm(coef)
+        if minimal is coef:
             return weights
         weights = weights.copy()
-        weights[self.columns] = shortest
+        weights[self.columns] = minimal
         return weights
 
     def independent_columns(self) -> np.ndarray | None:

@@ -1,0 +1,226 @@
+"""Every estimate of time, and the limits of what is worth factoring.
+
+Choices follow from shapes alone, never from timings, so that runs repeat exactly. The constants
+are rough seconds on two modern cores, and mostly their ratios matter. Since they choose between
+methods, changing one can change the last bits of a result.
+"""
+
+import math
+from typing import Protocol
+
+
+class Shape(Protocol):
+    """What the estimates know of a `Data`."""
+
+    n: int
+    d: int
+    cells: int
+    is_sparse: bool
+    is_distributed: bool
+
+    @property
+    def pass_seconds(self) -> float: ...
+
+
+# Gradient passes
+
+_PER_DENSE_CELL = 1.1e-10  # from memory
+_PER_CACHED_CELL = 6e-11  # from the outer cache, on all threads
+_PER_SERIAL_CELL = 8e-11  # from the inner caches, on one thread
+_PER_SPARSE_ENTRY = 8e-10  # and as much for each row
+SERIAL_CELLS = 2**18  # up to so many, starting threads costs more than it gains
+_CACHED_CELLS = 2**21  # 16 MB
+_PER_TASK = 1e-3  # of Dask's scheduler
+_TASKS_PER_GRAPH = 5  # starting a computation takes as long as so many tasks
+
+
+def pass_seconds(data: Shape) -> float:
+    """Reading every stored cell once."""
+    if data.is_sparse:
+        return _PER_SPARSE_ENTRY * (data.cells + data.n)
+    return _PER_DENSE_CELL * data.cells
+
+
+def scheduling_seconds(chunks: int) -> float:
+    """What Dask adds to each pass."""
+    return _PER_TASK * (chunks + _TASKS_PER_GRAPH)
+
+
+# Column statistics, in gradient passes
+
+_DENSE_STATISTICS_PASSES, _SPARSE_STATISTICS_PASSES = 2, 3
+_COLUMNS_PER_GRAM_PASS = 16  # the Gram matrix takes one more for so many columns
+
+
+def statistics_seconds(data: Shape, with_gram: bool) -> float:
+    passes: float = _SPARSE_STATISTICS_PASSES if data.is_sparse else _DENSE_STATISTICS_PASSES
+    if with_gram:
+        passes += data.d / _COLUMNS_PER_GRAM_PASS
+    return passes * data.pass_seconds
+
+
+# Steps
+
+_PER_WEIGHT = 2e-9  # the update and the stop rule
+_PER_SERIAL_STEP = 2e-8  # within a compiled loop
+_PER_PARALLEL_STEP = 1.5e-5  # a launch from Python
+_PER_OTHER_STEP = 5e-8  # of any other compiled loop
+_PER_SELF_TUNING_STEP = 1e-4  # it works out each step in Python
+_PER_ITERATION = 3e-5  # of conjugate gradients alone, in Python
+_SHUFFLED_SLOWDOWN = 4  # rows in a random order are read so much more slowly
+_PER_COMPRESSED_CELL = 1e-10  # in a pass that only gives a cost
+
+
+def step_seconds(data: Shape) -> float:
+    """A full-batch step."""
+    if data.is_distributed or data.is_sparse:
+        return data.pass_seconds + _PER_WEIGHT * data.d + _PER_OTHER_STEP
+    return _dense_step_seconds(data.n, data.d)
+
+
+def _dense_step_seconds(n: int, d: int) -> float:
+    cells = n * (d + 1)  # with y
+    if cells <= SERIAL_CELLS:
+        return _PER_SERIAL_STEP + _PER_WEIGHT * d + _PER_SERIAL_CELL * cells
+    per_cell = _PER_CACHED_CELL if cells < _CACHED_CELLS else _PER_DENSE_CELL
+    return _PER_PARALLEL_STEP + _PER_WEIGHT * d + per_cell * cells
+
+
+def compressed_step_seconds(data: Shape) -> float:
+    """A full-batch step on the compressed rows."""
+    return _dense_step_seconds(_largest_rank(data) + 1, data.d)
+
+
+def compressed_cost_seconds(data: Shape) -> float:
+    """One cost from the compressed rows."""
+    return _PER_COMPRESSED_CELL * (data.d + 2) ** 2
+
+
+def batch_step_seconds(data: Shape, steps_per_epoch: int) -> float:
+    in_order = step_seconds(data) / steps_per_epoch + _PER_OTHER_STEP
+    return _SHUFFLED_SLOWDOWN * in_order + _PER_WEIGHT * data.d
+
+
+def self_tuning_seconds(data: Shape, steps: float) -> float:
+    return steps * (step_seconds(data) + _PER_SELF_TUNING_STEP)
+
+
+# What is factored
+
+MAX_FACTOR_CELLS = 2**26  # 512 MB: 8,192 columns
+_MAX_GATHERED_CELLS = 2**22  # 32 MB: the factor of wide Dask data is all of it, on one machine
+_FEW_ROWS = 500  # dense data with no more is always factored: at worst that is one copy of it
+_NEARLY_SQUARE = 1.25  # columns for each row, up to which sparse data counts as tall
+_FEW_COLUMNS = 64  # an L1 fit gains nothing from a smaller working set
+FILL_FROM = 0.15  # the density from which a Gram matrix is quicker with the zeros filled in
+# Conjugate gradients need about so many passes even on easy data, and more to prove it if sparse.
+_EASY_PASSES, _EASY_SPARSE_PASSES = 25, 40
+_UNNOTICED_SECONDS = 3e-3  # a factor this quick is not worth avoiding
+
+
+def _largest_rank(data: Shape) -> int:
+    """Of X with y."""
+    return min(data.n, data.d + 1)
+
+
+def can_factor(data: Shape) -> bool:
+    """Whether a factor, or the compressed rows, fit in memory."""
+    if data.n <= _FEW_ROWS and not (data.is_sparse or data.is_distributed):
+        return True
+    is_gathered = data.is_distributed and data.n <= data.d
+    most_cells = _MAX_GATHERED_CELLS if is_gathered else MAX_FACTOR_CELLS
+    return _largest_rank(data) * data.d <= most_cells
+
+
+def factors_by_columns(data: Shape) -> bool:
+    """Whether to factor the Gram matrix of the columns, or else that of the rows."""
+    if data.is_sparse and data.d**2 <= MAX_FACTOR_CELLS:
+        return _NEARLY_SQUARE * data.n > data.d  # that of the columns needs no zeros filled in
+    return data.n > data.d
+
+
+def factors_at_once(data: Shape) -> bool:
+    """Whether to factor without first trying conjugate gradients."""
+    if data.is_sparse:
+        is_quick = factor_seconds(data) <= _UNNOTICED_SECONDS
+        return is_quick or factor_passes(data) <= _EASY_SPARSE_PASSES
+    if data.n <= _FEW_ROWS:
+        return can_factor(data)
+    return data.n > data.d and factor_passes(data) <= _EASY_PASSES
+
+
+def uses_all_columns(data: Shape) -> bool:
+    """Whether an L1 fit takes the Gram matrix of all columns at once, or of those in use."""
+    return data.d <= max(data.n, _FEW_COLUMNS) and factors_at_once(data)
+
+
+# Factors
+
+_PER_COPIED_CELL = 2e-9  # filling zeros in, transposing or gathering columns
+_PER_GRAM_PRODUCT = 8e-12  # dense
+_PER_SPARSE_GRAM_ENTRY, _PER_SPARSE_GRAM_PRODUCT = 5e-9, 1e-9
+_CHOLESKY = 4e-5, 1.5e-8, 5e-12  # fixed, and for the square and the cube of the order
+_LASSO = 5e-8, 1e-10  # for the square and the cube of the working set's size
+_PER_WORKING_SET_PRODUCT = 2e-11
+_SPARSE_WORKING_SET_PASSES = 8  # to gather its columns and form their Gram matrix
+_MAX_WORKING_SET = 4096  # a step on more columns takes over seven seconds
+
+
+def factor_seconds(data: Shape) -> float:
+    """A Gram matrix and its Cholesky factor, beyond the statistics that every run takes."""
+    if not can_factor(data):
+        return math.inf
+    order = _largest_rank(data)
+    fixed, per_square, per_cube = _CHOLESKY
+    return fixed + _gram_seconds(data) + per_square * order**2 + per_cube * order**3
+
+
+def _gram_seconds(data: Shape) -> float:
+    n, d = data.n, data.d
+    if data.is_sparse and factors_by_columns(data) and data.cells < FILL_FROM * n * d:
+        return _PER_SPARSE_GRAM_ENTRY * data.cells + _PER_SPARSE_GRAM_PRODUCT * data.cells**2 / n
+    copying = _PER_COPIED_CELL * n * d if data.is_sparse or n <= d else 0
+    return copying + _PER_GRAM_PRODUCT * max(n, d) * _largest_rank(data) ** 2
+
+
+def factor_passes(data: Shape) -> float:
+    """`factor_seconds`, in iterations of conjugate gradients."""
+    return factor_seconds(data) / (step_seconds(data) + _PER_ITERATION)
+
+
+def working_set_seconds(data: Shape, columns: int) -> float:
+    """A proximal Newton step on so many columns."""
+    if columns > _MAX_WORKING_SET:
+        return math.inf
+    if data.is_sparse:
+        gram = _SPARSE_WORKING_SET_PASSES * data.pass_seconds
+    else:
+        gram = (_PER_COPIED_CELL + _PER_WORKING_SET_PRODUCT * columns) * data.n * columns
+    per_square, per_cube = _LASSO
+    return gram + per_square * columns**2 + per_cube * columns**3
+
+
+# The closed form
+
+_SVD = 8e-5, 2e-7, 2.5e-10  # fixed, for each cell, and for each cell and singular value
+_PER_MODE = 1e-8  # an exponential
+_PER_VISITED_CELL = 3e-10  # of the eigenvectors: a jump, and a pass over as many compressed cells
+_PROBES = 150  # steps that are visited to find where a run stops
+
+
+def svd_seconds(data: Shape, has_uneven_ridge: bool) -> float:
+    """Of the compressed rows. An uneven ridge gives even wide data as many modes as columns."""
+    modes = data.d if has_uneven_ridge else _largest_rank(data)
+    fixed, per_cell, per_product = _SVD
+    return fixed + per_cell * modes * data.d + per_product * modes**2 * data.d
+
+
+def visit_seconds(eigenvector_cells: int) -> float:
+    """One step in closed form, once the modes are known."""
+    return _PER_OTHER_STEP + _PER_VISITED_CELL * eigenvector_cells
+
+
+def closed_form_seconds(data: Shape, recorded_steps: int) -> float:
+    """A whole run in closed form, but for its modes."""
+    each = 2 * compressed_step_seconds(data) + _PER_MODE * data.d  # a jump, and a pass
+    return (recorded_steps + _PROBES) * each

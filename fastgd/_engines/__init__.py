@@ -1,1 +1,0 @@
-"""The ways to run a descent, and the choice between them."""

@@ -1,0 +1,96 @@
+"""Factoring the Gram matrix of some data, and telling whether the factor can be trusted.
+
+`mean` holds the means of the columns of `[X y]`, and `centre` what was taken from them.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastgd._linalg.factor import TRUSTED_PIVOT, Factor, Resolution, cholesky, pivoted_cholesky
+from fastgd._linalg.vectors import EPS, norm
+
+# For a centre, a function from v to `G @ v` and `v @ G @ v`, worked out from the cells themselves.
+GramProduct = Callable[[np.ndarray], Callable[[np.ndarray], tuple[np.ndarray, float]]]
+
+# A column's errors, at worst and as a rule: a last bit or so of its offset, from the rounding of
+# its cells, and some more of its length, from factoring it.
+_WORST_OF_OFFSET, _WORST_OF_LENGTH = 2 * EPS, 32 * EPS
+_USUAL_OF_OFFSET, _USUAL_OF_LENGTH = EPS / 2, 8 * EPS
+_LEAST_MARGIN = 4  # of a Cholesky factor's weakest direction over the columns' errors
+_SURELY_DEPENDENT = 1e6  # the largest condition at which one pass can confirm a dependence
+_ABOVE_ERRORS = 100  # a trusted pivot is also so many times the cells' rounding errors
+_QR_PANEL = 32  # columns; LAPACK's usual block size
+
+
+def triangle(rows: np.ndarray) -> np.ndarray:
+    """At most as many rows as columns, with the same Gram matrix. May overwrite `rows`."""
+    count, width = rows.shape
+    if count <= width:
+        return rows
+    # The recursive form (Elmroth and Gustavson, 2000) is several times quicker on tall matrices.
+    factored, _, _ = lapack.dgeqrt(min(width, _QR_PANEL), rows, overwrite_a=True)
+    return np.triu(factored[:width])
+
+
+def resolution(mean: np.ndarray, scale: np.ndarray) -> Resolution:
+    """Of float64 columns of these lengths, once centred. Offsets add the cells' own rounding."""
+    offset = np.abs(mean[:-1])
+    worst = _WORST_OF_OFFSET * offset + _WORST_OF_LENGTH * len(scale) ** 0.5 * scale
+    return Resolution(worst, _USUAL_OF_OFFSET * offset + _USUAL_OF_LENGTH * scale)
+
+
+def remainder_resolution(mean: np.ndarray, scale: np.ndarray, centre: np.ndarray) -> Resolution:
+    """For remainders worked out from the cells, which no factoring has touched.
+
+    Without an intercept `scale` includes the offsets, whose errors are only those of rounding.
+    """
+    left_in = (mean - centre)[:-1]
+    spread = np.sqrt((scale**2 - left_in**2).clip(0))
+    usual = resolution(mean, scale).usual
+    return Resolution(np.maximum(resolution(mean, spread).worst, usual), usual)
+
+
+def factor_gram(
+    gram: np.ndarray,
+    mean: np.ndarray,
+    centre: np.ndarray,
+    gram_product: GramProduct,
+    max_condition: float,
+) -> tuple[Factor, bool]:
+    """A Cholesky factor of `gram`, which may include a ridge, and whether it is enough.
+
+    If not, the factor holds only the columns that it can be trusted on.
+    """
+    scale = np.sqrt(gram.diagonal())
+    errors = resolution(mean, scale).worst
+    relative_error = (errors / np.where(scale > 0, scale, np.inf)).max() or EPS
+    max_condition = min(max_condition, (_LEAST_MARGIN * relative_error) ** -2)
+    if factor := cholesky(gram, max(max_condition, 1.0)):
+        return factor, True
+    factor = pivoted_cholesky(gram)
+    is_short = factor.rank < len(factor.order)
+    if is_short and factor.condition <= min(max_condition, _SURELY_DEPENDENT):
+        factor.noise += relative_error
+        if _is_truly_dependent(factor, mean, centre, gram_product):
+            return factor, True
+    least_pivot = max(TRUSTED_PIVOT, _ABOVE_ERRORS * relative_error)
+    return factor.down_to(least_pivot), False
+
+
+def _is_truly_dependent(
+    factor: Factor, mean: np.ndarray, centre: np.ndarray, gram_product: GramProduct
+) -> bool:
+    """A Gram matrix cannot tell dependent columns from those 1e-7 apart, but one pass can.
+
+    It tries a random mixture of the null vectors, as in Freivalds's check (1977).
+    """
+    mixture = np.random.default_rng(0).uniform(1, 2, len(factor.order) - factor.rank)
+    null = factor.null_vectors() @ mixture
+    product, mean_square = gram_product(centre)(np.append(null, 0.0))
+    explained = norm(factor.half_solve(product)) ** 2
+    if centre.any():
+        explained += product[-1] ** 2  # by the intercept
+    errors = remainder_resolution(mean, factor.scale, centre).worst
+    return bool(mean_square - explained <= norm(errors * null) ** 2)

@@ -1,0 +1,316 @@
+"""From options and data to an objective and a solver. Nothing below this reads options."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgd import _options
+from fastgd._data import Data, as_data
+from fastgd._data.checks import refuse_missing
+from fastgd._data.convert import as_array
+from fastgd._data.names import names_of, select_by_name
+from fastgd._kernels import losses, optimizers
+from fastgd._kernels.monitor import FAR
+from fastgd._objective import Objective, Penalty, Scaling
+from fastgd._options import DEFAULTS, LOSSES, OPTIMIZERS, Kind, Settings
+from fastgd._prediction import matching_data
+from fastgd._provenance import Provenance, check_same_inputs
+from fastgd._recording.costs import CostMeter, first_compressed_step
+from fastgd._recording.recorder import Earlier, Recording
+from fastgd._recording.steps import default_rows, planned_steps
+from fastgd._result import Result
+from fastgd._solvers.checkpoint import Checkpoint, first_threshold
+from fastgd._solvers.engines import ENGINES, quickest_engine
+from fastgd._solvers.huber_threshold import default_delta
+from fastgd._solvers.rates import default_rate
+from fastgd._solvers.solver import Solver
+from fastgd._solvers.task import Obstacle, StopRule, Task, Textbook
+
+_DEFAULT_STEPS, _DEFAULT_EPOCHS = 10_000, 10  # `max_iter` is the larger, as the manual says
+_SELF_TUNING_STEPS = 10  # it seldom takes more
+
+
+class Plan(NamedTuple):
+    """A run that is ready to start."""
+
+    solver: type[Solver]
+    task: Task
+    start: Checkpoint  # with a weight for every column, even if the task leaves some out
+    recording: Recording
+    # These only go into the result.
+    settings: Settings  # with the values that fastgd chose
+    engine: str
+    provenance: Provenance
+    target_name: str | None
+
+    def at_rate(self, rate: float) -> "Plan":
+        """The same run at another rate, sharing all that is known of its objective."""
+        assert self.task.textbook is not None
+        task = self.task._replace(textbook=self.task.textbook._replace(rate=rate))
+        return self._replace(task=task, settings=self.settings._replace(learning_rate=rate))
+
+    def textbook_options(self) -> list[str]:
+        """Those in use that the self-tuning descent would refuse."""
+        settings = self.settings
+        names = ["learning_rate", "optimizer"]
+        for name in *OPTIMIZERS[settings.optimizer].options, "batch_size", "seed":
+            if getattr(settings, name) != DEFAULTS[name]:
+                names.append(name)
+        if settings.engine == "spectral":
+            names.append("engine")
+        return names
+
+
+def make_plan(X: Any, y: Any, options: Mapping[str, Any], runs: int = 1) -> Plan:
+    """For so many `runs` at different rates. All that is cheap is checked before any pass."""
+    resume: Result | None = options.get("resume")
+    settings = _checked_settings(options, resume)
+    if y is None:
+        raise TypeError("y must be an array of numbers, not None")
+    if resume is not None:
+        X = select_by_name(X, resume.feature_names, "X")
+    data = as_data(X, y, options.get("sample_weight"), settings.n_threads)
+    init = _initial_weights(options.get("init"), data, settings)
+    held_out = _held_out_objective(options.get("validation"), data, settings)
+
+    task = _task(settings, data, held_out)
+    engine = _engine(settings, task, resume, runs)
+    task = task._replace(is_compressed=ENGINES[engine].is_compressed)
+    solver = _solver(settings, engine, task)
+
+    # The first pass over the data, and what depends on it.
+    fingerprint = data.statistics(solver.needs_covariance(task)).fingerprint
+    columns = _columns_in_use(task, init, resume)
+    if columns is not None:
+        task = task._replace(objective=task.objective.on_columns(columns))
+    settings, task = _with_chosen_values(settings, task)
+    validation = None if held_out is None else _validation_meter(held_out, settings, task, runs)
+
+    provenance = Provenance(
+        fingerprint=fingerprint,
+        validation_fingerprint=None if held_out is None else held_out.data.statistics().fingerprint,
+        is_weighted=data.is_weighted,
+        is_scheduled=callable(settings.learning_rate),
+    )
+    recording = Recording(data.d, data.labels.names, columns, validation)
+    if resume is None:
+        start = _new_start(task, recording, init)
+    else:
+        check_same_inputs(provenance, resume._provenance)
+        start = _resumed_start(task, resume)
+        recording = _resumed_recording(recording, settings, task, data, resume)
+        task = _without_recorded_steps(task, start.step)
+    if provenance.is_scheduled:  # a result can be saved, and a function cannot
+        settings = settings._replace(learning_rate=None)
+    target = names_of(y)
+    target_name = target[0] if target else None
+    return Plan(solver, task, start, recording, settings, engine, provenance, target_name)
+
+
+# Options
+
+
+def _checked_settings(options: Mapping[str, Any], resume: Any) -> Settings:
+    given = _options.parse(options)
+    if resume is None:
+        return _options.new_settings(given)
+    if not isinstance(resume, Result):
+        raise TypeError("resume must be a Result; read a saved one with fastgd.load")
+    if options.get("init") is not None:
+        raise ValueError("init cannot be combined with resume, which has its own weights")
+    settings = _options.resumed_settings(given, resume._settings, resume._provenance.is_scheduled)
+    if settings.max_iter is not None and settings.max_iter < resume.n_iter:
+        raise ValueError(
+            f"max_iter counts from the start, and this run is at step {resume.n_iter:,}"
+        )
+    return settings
+
+
+def _initial_weights(init: Any, data: Data, settings: Settings) -> tuple[np.ndarray, float] | None:
+    """The coefficients and the intercept."""
+    if init is None:
+        return None
+    weights = as_array(init, "init").astype(float)
+    count = data.d + settings.fit_intercept
+    if weights.shape != (count,):
+        first = "the intercept, then " if settings.fit_intercept else ""
+        raise ValueError(
+            f"init must hold {count} weights ({first}one for each column), "
+            f"but its shape is {weights.shape}"
+        )
+    refuse_missing(weights, "init", None)
+    return (weights[1:], weights[0]) if settings.fit_intercept else (weights, 0.0)
+
+
+def _held_out_objective(validation: Any, data: Data, settings: Settings) -> Objective | None:
+    if validation is None:
+        return None
+    if not isinstance(validation, tuple | list) or len(validation) != 2:
+        raise TypeError("validation must be a pair (X_val, y_val)")
+    X, y = validation
+    arguments = "validation X", "validation y"
+    held_out = matching_data(X, y, None, data.labels.names, data.d, settings.n_threads, arguments)
+    return Objective(held_out, _loss(settings))
+
+
+# The task. Until `_with_chosen_values`, it may lack its rate and Huber's threshold.
+
+
+def _build(kind: Kind, module: ModuleType, settings: Settings) -> Any:
+    values = (getattr(settings, name) for name in kind.options)
+    return getattr(module, kind.class_name)(*kind.constants, *values)
+
+
+def _loss(settings: Settings) -> losses.Loss:
+    return _build(LOSSES[settings.loss], losses, settings)
+
+
+def objective_of(settings: Settings, data: Data) -> Objective:
+    scaling = Scaling.STANDARDIZED if settings.standardize else Scaling.AS_GIVEN
+    if settings.optimizer == "auto":
+        scaling = Scaling.CENTRED  # its preconditioner does the scaling
+    penalty = Penalty(settings.l1, settings.l2)
+    return Objective(data, _loss(settings), penalty, settings.fit_intercept, scaling)
+
+
+def _textbook(settings: Settings, data: Data) -> Textbook | None:
+    if settings.optimizer == "auto":
+        return None
+    size = settings.batch_size
+    if size is not None and data.is_distributed:
+        raise ValueError(
+            "Dask input cannot be combined with batch_size: "
+            "leave batch_size out, or compute the data first"
+        )
+    return Textbook(
+        optimizer=_build(OPTIMIZERS[settings.optimizer], optimizers, settings),
+        rate=settings.learning_rate,
+        batch_size=size,
+        per_epoch=1 if size is None else math.ceil(data.n / size),
+        seed=settings.seed,
+    )
+
+
+def _task(settings: Settings, data: Data, held_out: Objective | None) -> Task:
+    objective, textbook = objective_of(settings, data), _textbook(settings, data)
+    per_epoch = 1 if textbook is None else textbook.per_epoch
+    max_iter = settings.max_iter
+    if max_iter is None:
+        max_iter = max(_DEFAULT_STEPS, _DEFAULT_EPOCHS * per_epoch)
+    stop = StopRule(max_iter, settings.tol, settings.step_tol or 0.0)
+    steps = planned_steps(settings.history, max_iter, per_epoch, objective, held_out)
+    task = Task(objective, stop, textbook, recorded_steps=steps)
+    if per_epoch == 1:
+        return task
+    first = first_compressed_step(objective, settings.history, per_epoch)
+    return task._replace(first_compressed_step=first)
+
+
+def _engine(settings: Settings, task: Task, resume: Result | None, runs: int) -> str:
+    if settings.engine != "auto":
+        return settings.engine
+    done, earlier = (0, None) if resume is None else (resume.n_iter, resume.engine)
+    steps = task.stop.max_iter - done
+    return quickest_engine(task, runs * steps, runs * len(task.recorded_steps), earlier)
+
+
+def _solver(settings: Settings, engine: str, task: Task) -> type[Solver]:
+    solver = ENGINES[engine].solver_for(task)
+    if isinstance(solver, Obstacle):
+        obstacle, advice = solver.value.format(**settings._asdict()), ENGINES[engine].advice
+        raise ValueError(f"engine={engine!r} cannot be combined with {obstacle}: {advice}")
+    return solver
+
+
+def _columns_in_use(
+    task: Task, init: tuple[np.ndarray, float] | None, resume: Result | None
+) -> np.ndarray | None:
+    """A self-tuning descent leaves out empty columns that start at zero, if there are many.
+
+    Its time and memory then do not grow with them. Hashed features are mostly empty.
+    """
+    columns = task.objective.occupied_columns() if task.textbook is None else None
+    if columns is None:
+        return None
+    if resume is not None:
+        coef = resume.coef
+    elif init is not None:
+        coef, _ = init
+    else:
+        return columns
+    return columns if np.count_nonzero(coef[columns]) == np.count_nonzero(coef) else None
+
+
+def _with_chosen_values(settings: Settings, task: Task) -> tuple[Settings, Task]:
+    """With what the user left to fastgd."""
+    settings = settings._replace(max_iter=task.stop.max_iter)
+    if "huber_delta" in LOSSES[settings.loss].options and settings.huber_delta is None:
+        delta, weights = default_delta(task.objective)
+        settings = settings._replace(huber_delta=delta)
+        objective = task.objective.with_loss(_loss(settings))
+        task = task._replace(objective=objective, warm_start=weights)
+    textbook = task.textbook
+    if textbook is not None and settings.learning_rate is None:
+        rate = default_rate(task.objective, textbook.optimizer, textbook.batch_size)
+        settings = settings._replace(learning_rate=rate)
+        task = task._replace(textbook=textbook._replace(rate=rate))
+    return settings, task
+
+
+def _validation_meter(held_out: Objective, settings: Settings, task: Task, runs: int) -> CostMeter:
+    if task.textbook is None:
+        per_epoch, likely_steps = 1, _SELF_TUNING_STEPS
+    else:
+        per_epoch, likely_steps = task.textbook.per_epoch, task.stop.max_iter
+    first = first_compressed_step(held_out, settings.history, per_epoch, runs)
+    # Compression needs the covariance, which the first pass can take along.
+    held_out.data.statistics(with_covariance=first <= likely_steps and held_out.data.is_tall)
+    held_out = dataclasses.replace(held_out, loss=task.objective.loss)
+    return CostMeter(held_out, first, is_repeated=False)
+
+
+# The start
+
+
+def _new_start(
+    task: Task, recording: Recording, init: tuple[np.ndarray, float] | None
+) -> Checkpoint:
+    weights = np.zeros(recording.d + 1)
+    if init is not None:
+        coef, intercept = init
+        if recording.columns is not None:
+            coef = coef[recording.columns]
+        weights = recording.widened(task.objective.coordinates.from_user(coef, intercept))
+    return Checkpoint(0, weights, {}, first_threshold(task.objective, task.stop.tol))
+
+
+def _resumed_start(task: Task, resume: Result) -> Checkpoint:
+    """A stop rule that has changed forgets what it had found."""
+    start, earlier = resume._checkpoint, resume._settings
+    is_new_tol = task.stop.tol != earlier.tol
+    if is_new_tol:
+        start = start._replace(threshold=first_threshold(task.objective, task.stop.tol))
+    if is_new_tol or task.stop.step_tol != (earlier.step_tol or 0.0):
+        start = start._replace(movement=FAR)
+    return start
+
+
+def _resumed_recording(
+    recording: Recording, settings: Settings, task: Task, data: Data, resume: Result
+) -> Recording:
+    earlier = Earlier(resume.history)
+    if settings.history == resume._settings.history:
+        most_rows = default_rows(data) if settings.history == "auto" else 0
+        earlier = Earlier(resume.history, task.recorded_steps, most_rows)
+    return recording._replace(names=recording.names or resume.feature_names, earlier=earlier)
+
+
+def _without_recorded_steps(task: Task, step: int) -> Task:
+    """The last cost of a mini-batch run came from a pass, unlike those between, so it is redone."""
+    is_batched = task.textbook is not None and task.textbook.is_batched
+    first = step if is_batched else step + 1
+    return task._replace(recorded_steps=task.recorded_steps[task.recorded_steps >= first])

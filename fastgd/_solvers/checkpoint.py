@@ -1,0 +1,32 @@
+"""Where a run stands."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgd._kernels.monitor import FAR
+from fastgd._objective import Objective
+
+State = Mapping[str, Any]  # numbers, and arrays whose last axis runs over the weights
+
+_NO_THRESHOLD = -1.0  # no gap is below this
+
+
+class Checkpoint(NamedTuple):
+    """Enough to carry on with the same bits. Nothing in it is changed afterwards."""
+
+    step: int
+    weights: np.ndarray  # in the run's `Coordinates`
+    state: State  # the solver's, by name. It ignores names that it does not know.
+    threshold: float  # this and the next three are the stop rule's `COUNTERS`
+    movement: int = FAR
+    lowest_cost: float = math.inf
+    cost: float = math.nan  # NaN unless it was measured at these weights
+    intercept: float | None = None  # in the user's units, if the solver has rounded it itself
+
+
+def first_threshold(objective: Objective, tol: float) -> float:
+    """The stop rule's. A run lowers it if the proof of convergence fails there."""
+    return objective.threshold(tol) if tol else _NO_THRESHOLD

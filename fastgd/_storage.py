@@ -1,0 +1,119 @@
+"""The fields of a `Result`, to and from the saved format. docs/files-and-plots.md describes it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastgd import _migration
+from fastgd._archive import FORMAT_VERSION, Document
+from fastgd._history import History, arrays_of, from_arrays
+from fastgd._kernels.monitor import FAR, NOT_AT_ALL, WITHIN_STEP_TOL
+from fastgd._options import Settings, defining_options, parse
+from fastgd._provenance import Provenance
+from fastgd._solvers.checkpoint import Checkpoint
+from fastgd._status import Status
+
+_MOVEMENTS = {"far": FAR, "within_step_tol": WITHIN_STEP_TOL, "not_at_all": NOT_AT_ALL}
+_MOVEMENT_NAMES = {code: name for name, code in _MOVEMENTS.items()}
+_NUMBERS = "fib"  # NumPy's kinds
+
+
+def encode(fields: Mapping[str, Any]) -> Document:
+    history: History = fields["history"]
+    checkpoint: Checkpoint = fields["_checkpoint"]
+    header = {
+        "feature_names": history.feature_names,
+        "target_name": fields["target_name"],
+        "status": str(fields["status"]),
+        "engine": fields["engine"],
+        "n_rows": fields["n_rows"],
+        "options": defining_options(fields["_settings"]),
+        "provenance": fields["_provenance"]._asdict(),
+        "last_movement": _MOVEMENT_NAMES[checkpoint.movement],
+    }
+    groups = {
+        "model": {
+            "coef": history.coef[-1],
+            "intercept": history.intercept[-1],
+            "rmse": fields["rmse"],
+            "r2": fields["r2"],
+        },
+        "history": arrays_of(history),
+        "solver": {
+            "weights": checkpoint.weights,
+            "threshold": checkpoint.threshold,
+            "lowest_cost": checkpoint.lowest_cost,
+        },
+        "state": checkpoint.state,
+    }
+    arrays = {
+        f"{group}/{name}": np.asarray(value)
+        for group, members in groups.items()
+        for name, value in members.items()
+    }
+    return Document(FORMAT_VERSION, header, arrays)
+
+
+def decode(document: Document) -> dict[str, Any]:
+    """Of any released version. One that is damaged raises whatever it leads to."""
+    if document.version == 1:
+        document = _migration.from_format_1(document)
+    header = document.header
+    if not all(array.dtype.kind in _NUMBERS for array in document.arrays.values()):
+        raise ValueError("an array holds no numbers")
+    model, solver, state = (_group(document, name) for name in ("model", "solver", "state"))
+    names = header["feature_names"]
+    provenance = Provenance(**header["provenance"])
+    history = from_arrays(_group(document, "history"), names and tuple(names))
+    checkpoint = Checkpoint(
+        step=int(history.iteration[-1]),
+        weights=np.array(solver["weights"], float),
+        state=state,
+        threshold=float(solver["threshold"]),
+        movement=_MOVEMENTS[header["last_movement"]],
+        lowest_cost=float(solver["lowest_cost"]),
+        cost=float(history.cost[-1]),
+    )
+    if not _fit_together(model, history, checkpoint, provenance):
+        raise ValueError("its arrays do not fit together")
+    return {
+        "status": Status(header["status"]),
+        "engine": header["engine"],
+        "history": history,
+        "rmse": float(model["rmse"]),
+        "r2": float(model["r2"]),
+        "n_rows": header["n_rows"],
+        "target_name": header["target_name"],
+        "_settings": Settings(**parse(header["options"])),
+        "_checkpoint": checkpoint,
+        "_provenance": provenance,
+    }
+
+
+def _group(document: Document, group: str) -> dict[str, Any]:
+    """Its arrays by name, with single numbers as Python's."""
+    prefix = f"{group}/"
+    return {
+        name.removeprefix(prefix): array if array.ndim else array.item()
+        for name, array in document.arrays.items()
+        if name.startswith(prefix)
+    }
+
+
+def _fit_together(
+    model: Mapping[str, Any], history: History, checkpoint: Checkpoint, provenance: Provenance
+) -> bool:
+    rows, d = history.coef.shape
+    by_step = [array for array in arrays_of(history).values() if array is not history.coef]
+    # A solver's state has no entries for columns that it left out.
+    state_widths = [np.shape(value)[-1] for value in checkpoint.state.values() if np.ndim(value)]
+    return (
+        all(array.shape == (rows,) for array in by_step)
+        and (history.validation_cost is not None) == provenance.has_validation
+        and (history.feature_names is None or len(history.feature_names) == d)
+        and np.array_equal(model["coef"], history.coef[-1], equal_nan=True)
+        and np.array_equal(model["intercept"], history.intercept[-1], equal_nan=True)
+        and checkpoint.weights.shape == (d + 1,)
+        and all(width <= d + 1 for width in state_widths)
+    )
