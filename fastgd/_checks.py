@@ -15,10 +15,11 @@ Check = Callable[[str, Any], Any]  # from an option's name and its value
 Schedule = Callable[["np.ndarray"], Any]  # from steps to their rates
 
 MAX_STEPS = 10**18  # leaves a signed 64-bit counter room to look ahead
+_REAL = float, int, numbers.Real  # the first two are far quicker to test for
 
 
 def _number(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, _REAL):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not math.isfinite(value):
         raise ValueError(f"{name} must be finite, not {value}")

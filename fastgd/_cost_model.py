@@ -159,7 +159,8 @@ def uses_all_columns(data: Shape) -> bool:
 _PER_COPIED_CELL = 2e-9  # filling zeros in, transposing or gathering columns
 _PER_GRAM_PRODUCT = 8e-12  # dense
 _PER_SPARSE_GRAM_ENTRY, _PER_SPARSE_GRAM_PRODUCT = 5e-9, 1e-9
-_CHOLESKY = 4e-5, 1.5e-8, 5e-12  # fixed, and for the square and the cube of the order
+LEAST_FACTOR_SECONDS = 4e-5  # the calls of NumPy and LAPACK, however small the matrix
+_CHOLESKY = 1.5e-8, 5e-12  # for the square and the cube of the order
 _LASSO = 5e-8, 1e-10  # for the square and the cube of the working set's size
 _PER_WORKING_SET_PRODUCT = 2e-11
 _SPARSE_WORKING_SET_PASSES = 8  # to gather its columns and form their Gram matrix
@@ -171,8 +172,8 @@ def factor_seconds(data: Shape) -> float:
     if not can_factor(data):
         return math.inf
     order = _largest_rank(data)
-    fixed, per_square, per_cube = _CHOLESKY
-    return fixed + _gram_seconds(data) + per_square * order**2 + per_cube * order**3
+    per_square, per_cube = _CHOLESKY
+    return LEAST_FACTOR_SECONDS + _gram_seconds(data) + per_square * order**2 + per_cube * order**3
 
 
 def _gram_seconds(data: Shape) -> float:

@@ -21,8 +21,7 @@ _LEAST_LOSS_SHARE = 1e-6  # of the cost: taking the penalty off then leaves ten 
 def run(plan: Plan, progress: Progress) -> Result:
     """Divergence and Ctrl-C are statuses here; it is for the caller to raise."""
     task, recording = plan.task, plan.recording
-    start = plan.start._replace(weights=recording.narrowed(plan.start.weights))
-    solver = plan.solver(task, start)
+    solver = plan.solver(task, plan.start)
     recorder = Recorder(recording, solver.records, task.objective.coordinates)
 
     status, end, rows = _descend(solver, recorder, progress)
@@ -33,6 +32,8 @@ def run(plan: Plan, progress: Progress) -> Result:
         status = Status.DIVERGED
 
     error = _mean_squared_error(solver, end)
+    if recording.columns is not None:
+        end = end._replace(weights=recording.widened(end.weights))
     return Result(
         status=status,
         engine=plan.engine,
@@ -42,7 +43,7 @@ def run(plan: Plan, progress: Progress) -> Result:
         n_rows=task.objective.data.n,
         target_name=plan.target_name,
         _settings=plan.settings,
-        _checkpoint=end._replace(weights=recording.widened(end.weights)),
+        _checkpoint=end,
         _provenance=plan.provenance,
     )
 
@@ -56,8 +57,9 @@ def _descend(
     try:
         while True:
             status = solver.advance()
-            recorder.finish(slice(rows, solver.rows))
-            end, rows = safe = solver.checkpoint(), solver.rows
+            filled = solver.rows
+            recorder.finish(slice(rows, filled))
+            end, rows = safe = solver.checkpoint(), filled
             progress.show(end.step, solver.latest_cost)
             if status is not None:
                 return status, end, rows

@@ -39,8 +39,9 @@ class History:
     feature_names: tuple[str, ...] | None
 
     def __post_init__(self) -> None:
-        for array in arrays_of(self).values():
-            array.flags.writeable = False
+        for array in self.iteration, self.cost, self.intercept, self.coef, self.validation_cost:
+            if array is not None:
+                array.setflags(write=False)
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update(fields)

@@ -39,7 +39,7 @@ class Plan(NamedTuple):
 
     solver: type[Solver]
     task: Task
-    start: Checkpoint  # with a weight for every column, even if the task leaves some out
+    start: Checkpoint
     recording: Recording
     # These only go into the result.
     settings: Settings  # with the values that fastgd chose
@@ -79,7 +79,7 @@ def make_plan(X: Any, y: Any, options: Mapping[str, Any], runs: int = 1) -> Plan
 
     task = _task(settings, data, held_out)
     engine = _engine(settings, task, resume, runs)
-    task = task._replace(is_compressed=ENGINES[engine].is_compressed)
+    task = ENGINES[engine].version_of(task)
     solver = _solver(settings, engine, task)
 
     # The first pass over the data, and what depends on it.
@@ -101,7 +101,7 @@ def make_plan(X: Any, y: Any, options: Mapping[str, Any], runs: int = 1) -> Plan
         start = _new_start(task, recording, init)
     else:
         check_same_inputs(provenance, resume._provenance)
-        start = _resumed_start(task, resume)
+        start = _resumed_start(task, recording, resume)
         recording = _resumed_recording(recording, settings, task, data, resume)
         task = _without_recorded_steps(task, start.step)
     if provenance.is_scheduled:  # a result can be saved, and a function cannot
@@ -247,7 +247,8 @@ def _columns_in_use(
 
 def _with_chosen_values(settings: Settings, task: Task) -> tuple[Settings, Task]:
     """With what the user left to fastgd."""
-    settings = settings._replace(max_iter=task.stop.max_iter)
+    if settings.max_iter is None:
+        settings = settings._replace(max_iter=task.stop.max_iter)
     if "huber_delta" in LOSSES[settings.loss].options and settings.huber_delta is None:
         delta, weights = default_delta(task.objective)
         settings = settings._replace(huber_delta=delta)
@@ -279,18 +280,19 @@ def _validation_meter(held_out: Objective, settings: Settings, task: Task, runs:
 def _new_start(
     task: Task, recording: Recording, init: tuple[np.ndarray, float] | None
 ) -> Checkpoint:
-    weights = np.zeros(recording.d + 1)
+    weights = np.zeros(task.objective.data.d + 1)
     if init is not None:
         coef, intercept = init
         if recording.columns is not None:
             coef = coef[recording.columns]
-        weights = recording.widened(task.objective.coordinates.from_user(coef, intercept))
+        weights = task.objective.coordinates.from_user(coef, intercept)
     return Checkpoint(0, weights, {}, first_threshold(task.objective, task.stop.tol))
 
 
-def _resumed_start(task: Task, resume: Result) -> Checkpoint:
+def _resumed_start(task: Task, recording: Recording, resume: Result) -> Checkpoint:
     """A stop rule that has changed forgets what it had found."""
     start, earlier = resume._checkpoint, resume._settings
+    start = start._replace(weights=recording.narrowed(start.weights))
     is_new_tol = task.stop.tol != earlier.tol
     if is_new_tol:
         start = start._replace(threshold=first_threshold(task.objective, task.stop.tol))

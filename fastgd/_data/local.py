@@ -38,7 +38,7 @@ def for_kernels(array: np.ndarray) -> np.ndarray:
     elif not (dtype.isnative and array.flags.aligned and dtype.char not in _UNLOADABLE_TYPES):
         array = array.astype(float)
     view = array.view(np.ndarray)
-    view.flags.writeable = False  # one compiled kernel then serves writable arrays too
+    view.setflags(write=False)  # one compiled kernel then serves writable arrays too
     return view
 
 
@@ -162,7 +162,7 @@ class Local(Data):
 
     def batch_source(self, loss: Loss, centre: np.ndarray | None, size: int) -> Source:
         layout, centre = self._batch_layout(centre, size)
-        index_type = np.uint32 if self.n <= np.iinfo(np.uint32).max else np.uint64
+        index_type = np.uint32 if self.n < 2**32 else np.uint64
         order = np.zeros(self.n + 2 * LOOKAHEAD, index_type)  # prefetching reads past the end
         return Source(layout, self.samples(centre)._replace(order=order), loss)
 
@@ -199,7 +199,8 @@ class Local(Data):
                 return Statistics(0.0, shift, 0 * shift, None, sums.fingerprint)
             offset, square, size = sums.moments / sums.weight
             variance = square - offset * offset
-            if (variance >= square / _MOST_CANCELLATION).all() or attempt == _MOST_SHIFTS:
+            cancelled = np.count_nonzero(variance < square / _MOST_CANCELLATION)
+            if not cancelled or attempt == _MOST_SHIFTS:
                 break
             shift = shift + offset  # it was far from the mean, so start again from the mean itself
 
@@ -213,7 +214,7 @@ class Local(Data):
         if covariance is not None:
             covariance /= sums.weight
             covariance -= offset[:, None] * offset
-            if not variance.all():
+            if np.count_nonzero(variance) < len(variance):
                 covariance[variance == 0] = covariance[:, variance == 0] = 0
         return Statistics(sums.weight, mean, variance, covariance, sums.fingerprint, mean_error)
 

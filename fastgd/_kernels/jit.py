@@ -115,6 +115,11 @@ def subroutine(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def as_subroutine(compiled: Any) -> Function:
+    """A kernel without its entry for Python, which is slow to compile if it takes many arrays."""
+    return subroutine(compiled.py_func)
+
+
 def _by_first_argument(implementation_for: Callable[[type], Function]) -> Function:
     """One compiled name for several functions, chosen by the class of a NamedTuple."""
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastgd._kernels.cost import CostTerms, value_and_gradient
 from fastgd._kernels.gradient import LOOKAHEAD, add_sparse_rows, gradient_pass, twice_loss
-from fastgd._kernels.jit import kernel, shared_kernel, subroutine
+from fastgd._kernels.jit import as_subroutine, kernel, subroutine
 from fastgd._kernels.layouts import Source
 from fastgd._kernels.monitor import (
     OVERFLOW,
@@ -63,15 +63,15 @@ def descend(
 ) -> int:
     """A whole burst on data that one thread passes over."""
     X, samples, loss = source
-    while take_batches(batches, lazy, descent, monitor, burst):
+    while _take_batches(batches, lazy, descent, monitor, burst):
         gradient_pass(X, samples, loss, descent.weights, 0, samples.n, descent.sums)
-        status = check_all_rows(descent, monitor, batches.per_epoch)
+        status = _check_all_rows(descent, monitor, batches.per_epoch)
         if status != RUNNING:
             return status
     return PAUSED
 
 
-@shared_kernel
+@kernel
 def check_all_rows(descent: Descent, monitor: Monitor, per_epoch: int) -> int:
     """The stop rule, after a pass over all rows."""
     cost, gap = value_and_gradient(descent.terms, descent.weights, descent.sums, descent.gradient)
@@ -81,7 +81,7 @@ def check_all_rows(descent: Descent, monitor: Monitor, per_epoch: int) -> int:
     return record_and_check(monitor, descent.weights, cost, gap)
 
 
-@shared_kernel
+@kernel
 def take_batches(
     batches: Batches, lazy: LazyWeights | None, descent: Descent, monitor: Monitor, burst: Burst
 ) -> bool:
@@ -125,6 +125,9 @@ def take_batches(
     _multiply_out(lazy, weights, terms.d)
     counters["step"], counters["movement"] = step, movement
     return is_due
+
+
+_check_all_rows, _take_batches = as_subroutine(check_all_rows), as_subroutine(take_batches)
 
 
 @subroutine

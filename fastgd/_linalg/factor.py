@@ -15,7 +15,8 @@ from fastgd._kernels.algebra import factor_in_place
 from fastgd._linalg.projection import off_span, onto_span
 from fastgd._linalg.vectors import EPS, Operator
 
-_THREADS_PAY_FROM = 1400  # columns; below, LAPACK's spinning threads cost more than they gain
+# Columns. Below, LAPACK's threads spin afterwards and slow the whole fit: see docs/architecture.md.
+_THREADS_PAY_FROM = 1400
 TRUSTED_PIVOT = 1e-3  # on the diagonal of a Cholesky factor; a smaller one has lost 6 digits
 _SMALLEST_PIVOT = 1e-12  # of a unit diagonal; a smaller one may be the Gram matrix's rounding
 _LEAST_RECIPROCAL = 1e-300  # keeps a singular matrix's condition number finite
@@ -164,7 +165,7 @@ def solve_lower(lower: np.ndarray, vector: np.ndarray) -> np.ndarray:
 def _equilibrated(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A copy with a unit diagonal and no zero columns; the columns in it; the scale of all."""
     scale = np.sqrt(gram.diagonal())
-    used = np.flatnonzero(scale)
+    (used,) = scale.nonzero()
     used_scale = scale[used]
     if len(used) < len(scale):
         gram = gram[np.ix_(used, used)]

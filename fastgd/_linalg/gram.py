@@ -34,11 +34,14 @@ def triangle(rows: np.ndarray) -> np.ndarray:
     return np.triu(factored[:width])
 
 
-def resolution(mean: np.ndarray, scale: np.ndarray) -> Resolution:
+def worst_errors(mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """Of float64 columns of these lengths, once centred. Offsets add the cells' own rounding."""
-    offset = np.abs(mean[:-1])
-    worst = _WORST_OF_OFFSET * offset + _WORST_OF_LENGTH * len(scale) ** 0.5 * scale
-    return Resolution(worst, _USUAL_OF_OFFSET * offset + _USUAL_OF_LENGTH * scale)
+    return _WORST_OF_OFFSET * np.abs(mean[:-1]) + _WORST_OF_LENGTH * len(scale) ** 0.5 * scale
+
+
+def usual_errors(mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """What they are as a rule."""
+    return _USUAL_OF_OFFSET * np.abs(mean[:-1]) + _USUAL_OF_LENGTH * scale
 
 
 def remainder_resolution(mean: np.ndarray, scale: np.ndarray, centre: np.ndarray) -> Resolution:
@@ -48,8 +51,8 @@ def remainder_resolution(mean: np.ndarray, scale: np.ndarray, centre: np.ndarray
     """
     left_in = (mean - centre)[:-1]
     spread = np.sqrt((scale**2 - left_in**2).clip(0))
-    usual = resolution(mean, scale).usual
-    return Resolution(np.maximum(resolution(mean, spread).worst, usual), usual)
+    usual = usual_errors(mean, scale)
+    return Resolution(np.maximum(worst_errors(mean, spread), usual), usual)
 
 
 def factor_gram(
@@ -64,7 +67,7 @@ def factor_gram(
     If not, the factor holds only the columns that it can be trusted on.
     """
     scale = np.sqrt(gram.diagonal())
-    errors = resolution(mean, scale).worst
+    errors = worst_errors(mean, scale)
     relative_error = (errors / np.where(scale > 0, scale, np.inf)).max() or EPS
     max_condition = min(max_condition, (_LEAST_MARGIN * relative_error) ** -2)
     if factor := cholesky(gram, max(max_condition, 1.0)):

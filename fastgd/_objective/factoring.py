@@ -11,7 +11,7 @@ from fastgd._interrupts import holding_interrupts
 from fastgd._kernels.losses import HALF_SQUARED
 from fastgd._linalg import row_space
 from fastgd._linalg.factor import Factor, Resolution, column_norms, pivoted_qr
-from fastgd._linalg.gram import factor_gram, resolution
+from fastgd._linalg.gram import factor_gram, worst_errors
 from fastgd._linalg.row_space import RowSpace
 from fastgd._linalg.vectors import EPS, norm
 from fastgd._objective.remainders import completed
@@ -58,7 +58,7 @@ def invert(data: Data, centre: np.ndarray, fit_intercept: bool, ridge: float) ->
     rows = rows_of(data, fit_intercept)
     if ridge and len(rows):
         return row_space.by_orthogonal_basis(rows, ridge)
-    errors = resolution(data.statistics().mean, column_norms(rows)).worst
+    errors = worst_errors(data.statistics().mean, column_norms(rows))
     return _at_precision(data, centre, fit_intercept, pivoted_qr(rows, Resolution(errors, errors)))
 
 
@@ -79,7 +79,7 @@ def _by_rows(data: Data, fit_intercept: bool, ridge: float) -> RowSpace | None:
     if not len(rows):
         return None
     transposed = Dense(rows.T, np.zeros(data.d), None, data.labels, data.n_threads)
-    errors = resolution(data.statistics().mean, column_norms(rows)).worst
+    errors = worst_errors(data.statistics().mean, column_norms(rows))
     of_cells = _ROUNDED_CELL_ERROR * data.cell_errors() * (data.precision > EPS)
     return row_space.by_gram(rows, transposed.gram_matrix(), ridge, errors, of_cells)
 
@@ -96,7 +96,7 @@ def _at_precision(data: Data, centre: np.ndarray, fit_intercept: bool, factor: F
     if relative.max() ** 2 * factor.condition < 1:
         return factor
     for multiple in _COMPUTED_CELL_ERROR, _ROUNDED_CELL_ERROR:
-        errors = resolution(statistics.mean, factor.scale).worst + multiple * cell_error
+        errors = worst_errors(statistics.mean, factor.scale) + multiple * cell_error
         coarse = pivoted_qr(factor.rows(), Resolution(errors, errors))
         if coarse.rank >= factor.rank:
             break

@@ -89,14 +89,16 @@ class ClosedForm(FirstOrder):
         planned = self.records.steps
         remaining = planned[self.rows : planned.searchsorted(last_step)]
         size = next(self.burst_sizes)
-        steps = remaining[:size] if len(remaining) > size else np.append(remaining, last_step)
-        return self._visit(steps, is_recording=True)
+        if len(remaining) > size:
+            return self._visit(remaining[:size], is_recording=True)
+        return self._visit(np.concatenate([remaining, [last_step]]), is_recording=True)
 
     def _first_stop(self, first: int) -> int:
         """The first step from `first` on at which the stop rule holds."""
         last = self.task.stop.max_iter
         before_last = max(last - 1, first)  # it shows a rising cost
-        steps = np.append(first + _PROBES[before_last - first > _PROBES], [before_last, last])
+        count = _PROBES.searchsorted(before_last - first)
+        steps = np.concatenate([first + _PROBES[:count], (before_last, last)], dtype=np.int64)
         while True:
             stop = self._first_stop_among(steps)
             earlier = int(steps[max(int(steps.searchsorted(stop)) - 1, 0)])

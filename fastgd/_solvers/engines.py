@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fastgd._cost_model import can_factor
+from fastgd._cost_model import LEAST_FACTOR_SECONDS, can_factor, step_seconds
 from fastgd._solvers.closed_form import ClosedForm
 from fastgd._solvers.full_batch import FullBatch
 from fastgd._solvers.lbfgs import LBFGS
@@ -20,6 +20,10 @@ class Engine(NamedTuple):
     solvers: tuple[type[Solver], ...]  # the first that can take a task gets it
     is_compressed: bool
     advice: str  # for a task that it cannot take
+
+    def version_of(self, task: Task) -> Task:
+        """The task, on the rows that this engine passes over."""
+        return task._replace(is_compressed=True) if self.is_compressed else task
 
     def solver_for(self, task: Task) -> type[Solver] | Obstacle:
         """A solver, or what stands in the way of the first."""
@@ -55,12 +59,13 @@ def quickest_engine(task: Task, steps: int, recorded: int, earlier: str | None) 
     """For so many steps, of which so many are recorded. A resumed run had an `earlier` engine."""
     if task.textbook is None:
         return _self_tuning_engine(task)
+    if earlier is None and steps * step_seconds(task.objective.data) < LEAST_FACTOR_SECONDS:
+        return "fused"  # it is done before any other could start
     seconds = {}
     for name, engine in ENGINES.items():
         solver = engine.solver_for(task)
         if not isinstance(solver, Obstacle):
-            on_engine = task._replace(is_compressed=engine.is_compressed)
-            seconds[name] = solver.seconds(on_engine, steps, recorded)
+            seconds[name] = solver.seconds(engine.version_of(task), steps, recorded)
     quickest = min(seconds, key=seconds.__getitem__)
     if earlier in seconds and seconds[earlier] < seconds[quickest] + _LOYALTY_SECONDS:
         return earlier

@@ -41,19 +41,18 @@ class FirstOrder(Solver):
         gradient_pass.weights[:] = start.weights
 
         optimizer = self.textbook.optimizer
-        previous, *state = self._padded_zeros(1 + len(optimizer.state_names))
-        self._state = {}
-        for name, padded in zip(optimizer.state_names, state, strict=True):
-            self._state[name] = padded[: len(start.weights)]
-            self._state[name][:] = start.state.get(name, 0.0)
+        state = {name: self._padded_zeros(1)[0] for name in optimizer.state_names}
+        self._state = {name: padded[: len(start.weights)] for name, padded in state.items()}
+        for name, array in self._state.items():
+            array[:] = start.state.get(name, 0.0)
         self.descent = Descent(
             terms=self.evaluate.terms,
             optimizer=optimizer,
-            state=tuple(state),
+            state=tuple(state.values()),
             weights=gradient_pass.padded_weights,
             sums=gradient_pass.padded_sums,
             gradient=self.evaluate.padded_gradient,
-            previous=previous,
+            previous=np.zeros(len(gradient_pass.padded_weights)),
         )
 
     def _padded_zeros(self, count: int) -> np.ndarray:

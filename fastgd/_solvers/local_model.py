@@ -9,7 +9,7 @@ from fastgd._data.data import Block, Data, Reweigh
 from fastgd._kernels.losses import Loss
 from fastgd._linalg import active_set
 from fastgd._linalg.factor import column_norms
-from fastgd._linalg.gram import resolution
+from fastgd._linalg.gram import usual_errors
 from fastgd._linalg.vectors import EPS, inner
 from fastgd._objective import Objective, factoring
 from fastgd._objective.coordinates import spreads
@@ -80,7 +80,7 @@ class LocalModel:
     def lasso(self, point: Point, l1: float, residual: float) -> active_set.Minimum:
         """The exact minimum of the model plus an L1 penalty."""
         rows = self.hessian.root
-        errors = resolution(self.hessian.data.statistics().mean, column_norms(rows)).usual
+        errors = usual_errors(self.hessian.data.statistics().mean, column_norms(rows))
         gradient = point.gradient.copy()
         if uses_all_columns(self._whole.data):  # so that all models agree on where the optimum is
             gradient[:-1] = self._whole.within_rank(gradient[:-1])

@@ -27,8 +27,8 @@ class MiniBatch(FirstOrder):
         objective, steps = task.objective, task.recorded_steps
         if not objective.data.is_tall or objective.is_standardized or objective.data.is_weighted:
             return False
-        between_the_ends = steps[(steps > 0) & (steps < task.stop.max_iter)]
-        return bool((between_the_ends >= task.first_compressed_step).any())
+        first = steps[steps.searchsorted(max(task.first_compressed_step, 1))]
+        return bool(first < task.stop.max_iter)  # the costs at both ends come from passes
 
     def __init__(self, task: Task, start: Checkpoint) -> None:
         super().__init__(task, start)
@@ -91,8 +91,9 @@ class MiniBatch(FirstOrder):
 
     def _measure_records(self, first: int) -> None:
         steps, weights, costs = self.records
-        rows = first + np.flatnonzero(np.isnan(costs[first : self.rows]))
+        (rows,) = np.isnan(costs[first : self.rows]).nonzero()
         if len(rows):
+            rows += first
             costs[rows] = self._meter.costs(steps[rows], weights[rows])
 
     @property

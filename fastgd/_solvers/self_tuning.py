@@ -162,7 +162,7 @@ class SelfTuning(Solver):
         if self.step == 0:
             if (better := self._better_start(point)) is not None:
                 return better
-            if point.weights[:-1].any():
+            if np.count_nonzero(point.weights[:-1]):
                 point = self._termination.with_minimum_norm(point, self.preconditioner)
         after = self.step_from(point)
         if not self.rounding.is_rise(point, after):
@@ -175,7 +175,7 @@ class SelfTuning(Solver):
             warm = self.evaluate(self.task.warm_start)
             if warm.cost <= start.cost:
                 return warm
-        if start.weights[:-1].any():
+        if np.count_nonzero(start.weights[:-1]):
             zero = self.evaluate(np.zeros(len(start.weights)))
             if start.cost > _HOPELESS_START * zero.cost:
                 return zero

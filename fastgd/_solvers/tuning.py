@@ -22,7 +22,7 @@ class Tuning:
 
     @classmethod
     def from_state(cls, state: State) -> "Tuning":
-        return cls(**{name: state[name] for name in cls.__dataclass_fields__ if name in state})
+        return cls(**{name: state[name] for name in state if name in cls.__dataclass_fields__})
 
     def count_step(self, squared_norm: float, cost: float) -> None:
         self.idle_steps += 1
