@@ -69,6 +69,7 @@ _PER_SELF_TUNING_STEP = 1e-4  # it works out each step in Python
 _PER_ITERATION = 3e-5  # of conjugate gradients alone, in Python
 _SHUFFLED_SLOWDOWN = 4  # rows in a random order are read so much more slowly
 _PER_COMPRESSED_CELL = 1e-10  # in a pass that only gives a cost
+_SHORT_PASS_SECONDS = 8e-5  # a default history's few hundred of these go unnoticed
 
 
 def step_seconds(data: Shape) -> float:
@@ -94,6 +95,10 @@ def compressed_step_seconds(data: Shape) -> float:
 def compressed_cost_seconds(data: Shape) -> float:
     """One cost from the compressed rows."""
     return _PER_COMPRESSED_CELL * (data.d + 2) ** 2
+
+
+def has_short_passes(data: Shape) -> bool:
+    return step_seconds(data) <= _SHORT_PASS_SECONDS
 
 
 def batch_step_seconds(data: Shape, steps_per_epoch: int) -> float:
@@ -204,6 +209,7 @@ def working_set_seconds(data: Shape, columns: int) -> float:
 # The closed form
 
 _SVD = 8e-5, 2e-7, 2.5e-10  # fixed, for each cell, and for each cell and singular value
+_UNNOTICED_SVD_SECONDS, _USUAL_LANCZOS_STEPS = 2e-3, 30
 _PER_MODE = 1e-8  # an exponential
 _PER_VISITED_CELL = 3e-10  # of the eigenvectors: a jump, and a pass over as many compressed cells
 _PROBES = 150  # steps that are visited to find where a run stops
@@ -214,6 +220,11 @@ def svd_seconds(data: Shape, has_uneven_ridge: bool) -> float:
     modes = data.d if has_uneven_ridge else _largest_rank(data)
     fixed, per_cell, per_product = _SVD
     return fixed + per_cell * modes * data.d + per_product * modes**2 * data.d
+
+
+def lanczos_seconds(data: Shape) -> float:
+    """The largest eigenvalue by passes, and as much again as would go unnoticed."""
+    return _UNNOTICED_SVD_SECONDS + _USUAL_LANCZOS_STEPS * step_seconds(data)
 
 
 def visit_seconds(eigenvector_cells: int) -> float:

@@ -47,7 +47,9 @@ class Curvature:
         """`largest / smallest`. The steps that descent needs grow in proportion to it."""
         return self.largest / self.smallest
 
-    def iterations_to_converge(self, learning_rate: float, tol: float = 1e-10) -> float:
+    def iterations_to_converge(
+        self, learning_rate: float, tol: float = _options.DEFAULTS["tol"]
+    ) -> float:
         """The steps that shrink the error by the factor `tol` in every direction.
 
         A whole number, or infinity for an unstable rate.
@@ -73,7 +75,7 @@ def curvature(X: Any, **options: Any) -> Curvature:
     unused = [name for name in options if name not in _ACCEPTED]
     if unused:
         raise ValueError(f"curvature takes only {', '.join(_ACCEPTED)}; not {unused[0]}")
-    settings = _options.Settings(optimizer="gd", **given)
+    settings = _options.Settings(**given)
     data = as_data(X, None, options.get("sample_weight"), settings.n_threads)
     objective = objective_of(settings, data)
 

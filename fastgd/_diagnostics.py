@@ -200,8 +200,8 @@ def _full_batch_advice(ending: _Ending, history: History) -> str:
         return _GO_ON
     # A level cost also goes with a run that has only the last digits of its weights to find.
     cost = ending.end.cost
-    gain = _trend.sure_gain(ending.objective, ending.end.weights)
-    if not _is_clearly_above(ending.objective, cost, max(cost - gain, 0.0)):
+    fall = _trend.sure_fall(ending.objective, ending.end.weights)
+    if not _is_clearly_above(ending.objective, cost, max(cost - fall, 0.0)):
         return _GO_ON
     if ending.has_fixed_steps and ending.rate < ending.limit:
         return _GO_ON

@@ -24,10 +24,10 @@ def run(plan: Plan, progress: Progress) -> Result:
     solver = plan.solver(task, plan.start)
     recorder = Recorder(recording, solver.records, task.objective.coordinates)
 
-    status, end, rows = _descend(solver, recorder, progress)
+    status, end, finished = _descend(solver, recorder, progress)
     if status is Status.INTERRUPTED and math.isnan(end.cost):
         end = end._replace(cost=solver.evaluate(end.weights).cost)
-    history = recorder.history(rows, end.step, end.weights, end.cost, end.intercept)
+    history = recorder.history(finished, end.step, end.weights, end.cost, end.intercept)
     if status in _UNSETTLED and has_diverged(task, end, history.cost[0]):
         status = Status.DIVERGED
 
@@ -53,16 +53,18 @@ def _descend(
 ) -> tuple[Status, Checkpoint, int]:
     """How and where the run ended, and how many of its records are finished."""
     # Ctrl-C can strike between any two instructions, so all that is safe is replaced at once.
-    end, rows = safe = solver.start, 0
+    safe = solver.start, 0
     try:
         while True:
             status = solver.advance()
-            filled = solver.rows
-            recorder.finish(slice(rows, filled))
-            end, rows = safe = solver.checkpoint(), filled
+            _, finished = safe
+            recorded = solver.recorded
+            recorder.finish(slice(finished, recorded))
+            end = solver.checkpoint()
+            safe = end, recorded
             progress.show(end.step, solver.latest_cost)
             if status is not None:
-                return status, end, rows
+                return status, end, recorded
     except KeyboardInterrupt:
         return Status.INTERRUPTED, *safe
 

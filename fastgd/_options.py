@@ -115,7 +115,7 @@ class Options(TypedDict, total=False):
             optional(positive),
             "in the units of the target",
             Flag("D"),
-            if_unused="cannot be combined with a squared loss: set {takers} or leave it out",
+            if_unused="cannot be combined with this loss: set {takers} or leave it out",
         ),
     ]
     l2: Annotated[float, Option(0.0, at_least_zero, "ridge penalty", Flag("A"))]

@@ -1,4 +1,4 @@
-"""From options and data to an objective and a solver. Nothing below this reads options."""
+"""From options and data to an objective and a solver. No solver sees an option."""
 
 import dataclasses
 import math
@@ -169,9 +169,9 @@ def _loss(settings: Settings) -> losses.Loss:
     return _build(LOSSES[settings.loss], losses, settings)
 
 
-def objective_of(settings: Settings, data: Data) -> Objective:
+def objective_of(settings: Settings, data: Data, is_self_tuning: bool = False) -> Objective:
     scaling = Scaling.STANDARDIZED if settings.standardize else Scaling.AS_GIVEN
-    if settings.optimizer == "auto":
+    if is_self_tuning:
         scaling = Scaling.CENTRED  # its preconditioner does the scaling
     penalty = Penalty(settings.l1, settings.l2)
     return Objective(data, _loss(settings), penalty, settings.fit_intercept, scaling)
@@ -196,7 +196,8 @@ def _textbook(settings: Settings, data: Data) -> Textbook | None:
 
 
 def _task(settings: Settings, data: Data, held_out: Objective | None) -> Task:
-    objective, textbook = objective_of(settings, data), _textbook(settings, data)
+    textbook = _textbook(settings, data)
+    objective = objective_of(settings, data, is_self_tuning=textbook is None)
     per_epoch = 1 if textbook is None else textbook.per_epoch
     max_iter = settings.max_iter
     if max_iter is None:

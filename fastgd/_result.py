@@ -9,7 +9,7 @@ import numpy as np
 from fastgd import _archive, _migration, _prediction, _storage
 from fastgd._files import FilePath
 from fastgd._history import History, default_names
-from fastgd._options import Settings
+from fastgd._options import Settings, cost_options
 from fastgd._provenance import Provenance  # pickles of 0.1.0 look for it in this module
 from fastgd._solvers.checkpoint import Checkpoint
 from fastgd._status import Status
@@ -99,8 +99,11 @@ class Result:
             method = f"{settings.optimizer}, learning rate {self.learning_rate:g}"
         if settings.batch_size:
             method += f", batches of {settings.batch_size:,}"
-        terms = {"delta": settings.huber_delta, "l2": settings.l2, "l1": settings.l1}
-        loss = [settings.loss, *(f"{name} {value:g}" for name, value in terms.items() if value)]
+        terms = cost_options(settings)
+        loss = [terms.pop("loss")]
+        for name, value in terms.items():
+            if value:
+                loss.append(f"{name.removeprefix(f'{settings.loss}_')} {value:g}")
         facts = [
             ("Status", f"{self.status} ({self.status.meaning})"),
             ("Method", f"{method}, {self.engine} engine"),

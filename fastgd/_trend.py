@@ -65,8 +65,8 @@ def steps_needed(objective: Objective, rate: float, weights: np.ndarray, thresho
     return float(np.max(np.log(allowed / norms[is_too_large]) / decays, initial=0))
 
 
-def sure_gain(objective: Objective, weights: np.ndarray) -> float:
-    """The cost is at least so far above its minimum: one step on scaled columns gains this."""
+def sure_fall(objective: Objective, weights: np.ndarray) -> float:
+    """The cost is at least so far above its minimum: one step on scaled columns lowers it so."""
     evaluate = objective.evaluator(is_repeated=True)
     offset, unit_step = objective.coordinates.offset, objective.coordinates.inverse_spread**2
     point = evaluate(weights)
@@ -112,4 +112,4 @@ def is_at_noise_floor(
     # Uneven rows and a short last batch make more noise than theory expects.
     floor = max(_noise_floor(objective, textbook, rate, mean_loss), costs.mean() - cost)
     margin = _AVERAGE_MARGIN if len(costs) >= _LEAST_ROWS else _ONE_STEP_MARGIN
-    return bool(sure_gain(objective, average) <= margin * floor)
+    return bool(sure_fall(objective, average) <= margin * floor)

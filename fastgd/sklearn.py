@@ -58,6 +58,10 @@ def _row_weights(sample_weight: Any) -> Any:
     return sample_weight
 
 
+def _is_default(name: str, value: Any) -> bool:
+    return value is DEFAULTS[name] or np.array_equal(value, DEFAULTS[name])
+
+
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class GDRegressor(RegressorMixin, BaseEstimator):
     """`fastgd.fit` as a scikit-learn regressor. The parameters are its options.
@@ -132,11 +136,10 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         X = self._validate(X, reset=True)
         _check_target(y)
         sample_weight = _row_weights(sample_weight)
-        options = {name: getattr(self, name) for name in DEFAULTS}  # quicker than get_params
+        options = {name: getattr(self, name) for name in _NAMES}  # quicker than get_params
         for name in PARAMETERS:  # `fit` refuses even the default of one that it has no use for
-            if options[name] == DEFAULTS[name]:
+            if name in options and _is_default(name, options[name]):
                 del options[name]
-        options["init"] = self.init
         self.result_ = fit(X, y, sample_weight=sample_weight, validation=validation, **options)
         self.coef_, self.intercept_ = self.result_.coef.copy(), self.result_.intercept
         self.n_iter_ = self.result_.n_iter
@@ -157,3 +160,6 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         # scikit-learn would ignore the indexes, and compute lazy predictions apart from y.
         X = self._validate(X, reset=False)
         return score(X, y, sample_weight, self.coef_, self.intercept_, self._names_to_match(X))
+
+
+_NAMES = [field.name for field in dataclasses.fields(GDRegressor)]

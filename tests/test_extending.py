@@ -40,6 +40,10 @@ assert_allclose(weights_of(best), scipy.optimize.root(gradient, weights_of(best)
 assert_allclose(best.cost, cost(weights_of(best)), 1e-13)
 assert_allclose(best.rmse**2, np.average((best.predict(X) - y) ** 2, weights=weight))
 
+spoilt = np.append(y[1:], 1e12)  # its pull is that of any large value
+robust = [fastgd.fit(np.roll(X, -1, 0), each, **loss) for each in (spoilt, spoilt.clip(max=1e5))]
+assert_allclose(*map(weights_of, robust), 1e-6)
+
 lasso = fastgd.fit(X, y, l1=0.1, **loss)
 used, pull = lasso.coef != 0, -gradient(weights_of(lasso))[1:]
 assert lasso.converged and 0 < used.sum() < 9

@@ -105,6 +105,15 @@ def test_arrays_that_do_not_fit_together_are_refused(name, value, path):
         fastgd.load(path)
 
 
+def test_a_run_that_lacks_its_state_does_not_resume_from_zero(path):
+    fastgd.fit(X, y, optimizer="momentum", **BRIEF).save(path)
+    header, arrays = contents(path)
+    del arrays["state/velocity"]
+    rewrite(path, header, arrays)
+    with pytest.raises(ValueError, match="damaged: its velocity"):
+        fastgd.fit(X, y, resume=fastgd.load(path), max_iter=9)
+
+
 def test_a_copy_is_as_immutable_as_the_result(path):
     result = fastgd.fit(X, y)
     result.save(path)

@@ -132,7 +132,9 @@ class Dense(Local):
         self, centre: np.ndarray | None, is_repeated: bool
     ) -> tuple[Layout, np.ndarray | None]:
         layout, d = self._layout, self.d
-        is_narrow = is_repeated and d <= NARROW_IF_SMALL if self.is_small else d <= _NARROW_COLUMNS
+        is_narrow = d <= _NARROW_COLUMNS
+        if self.is_small:
+            is_narrow = is_repeated and d <= NARROW_IF_SMALL
         if is_narrow and self._is_column_major:
             layout = NarrowColumnMajor(layout.addresses, layout.sample, constant(d))
         elif is_narrow and self.X.flags.c_contiguous and d <= _NARROW_ROWS:

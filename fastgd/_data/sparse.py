@@ -31,6 +31,7 @@ _ENTRIES_PER_COLUMN, _MOST_BLOCKS = 16, 32
 _COUNTED_ROWS = 2048  # a sample that tells a dense column from a sparse one
 _OFFSET = 1e3  # a squared mean, over the variance, that would cancel too many digits
 _WEIGHT_ERROR = 1e-13  # of a sum of weights, for each root of its length, with a wide margin
+_SUMS_PER_COLUMN = 4  # three moments, and the weight of the stored entries
 _FINGERPRINTS = 2**64  # they add as wrapping integers
 
 
@@ -203,7 +204,8 @@ class Sparse(Local):
     def _sums_of_stored(self, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
         """The three moments of each column's stored entries, their weight, and their digest."""
         blocks = len(self.segments[0]) - 1
-        sums, digests = np.zeros((blocks, self.d, 4)), np.zeros(blocks, np.uint64)
+        sums = np.zeros((blocks, self.d, _SUMS_PER_COLUMN))
+        digests = np.zeros(blocks, np.uint64)
         seconds = statistics_seconds(self, with_gram=False) / len(self.segments)
         for edges in self.segments:
             arguments = self._layout, self.samples(), shift, edges, sums, digests

@@ -73,11 +73,11 @@ def visit(
             if at < step:
                 movement = take_step(descent, monitor, sums, 1.0, trajectory.rate, at)
 
-        cost, gap = value_and_gradient(descent.terms, weights, sums, descent.gradient)
+        cost, squared_norm = value_and_gradient(descent.terms, weights, sums, descent.gradient)
         monitor.counters["step"] = step
         if is_recording and is_planned(monitor, step):
             record(monitor, weights, cost)
-        status = check_stop(monitor, step, cost, gap, movement)
+        status = check_stop(monitor, step, cost, squared_norm, movement)
         if status != RUNNING:
             return status
     return PAUSED

@@ -69,7 +69,7 @@ def value_and_gradient(
             l1 = load(terms.l1, j, None)
             twice_penalty = fma(l1 + l1, absolute(weight), twice_penalty)
             pull = l1 * weight / absolute(weight)
-            absorbed = clip(partial * -1.0, l1)  # at zero the penalty absorbs what it can
+            absorbed = clip(-1.0 * partial, l1)  # at zero the penalty absorbs what it can
             partial += where_above(weight, 0.0, pull, absorbed)
         centred = fma(load(terms.offset, j, None), -by_intercept, partial)
         scaled = centred * load(terms.inverse_spread, j, None)

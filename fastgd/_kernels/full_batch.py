@@ -15,8 +15,8 @@ from fastgd._kernels.step import Burst, Descent, rate_at, take_step
 def check_and_step(descent: Descent, monitor: Monitor, burst: Burst) -> int:
     """All that happens between two passes. `RUNNING` says that a step was taken."""
     weights, sums, counters = descent.weights, descent.sums, monitor.counters
-    cost, gap = value_and_gradient(descent.terms, weights, sums, descent.gradient)
-    status = record_and_check(monitor, weights, cost, gap)
+    cost, squared_norm = value_and_gradient(descent.terms, weights, sums, descent.gradient)
+    status = record_and_check(monitor, weights, cost, squared_norm)
     if status != RUNNING:
         return status
     step = counters["step"]

@@ -58,7 +58,7 @@ Pointer = Any  # to float64
 # Far enough ahead to hide the latency of memory, and near enough to stay in the first cache.
 LOOKAHEAD = 32  # shuffled rows are requested this many positions early
 _CELLS_AHEAD = 256  # and consecutive cells this many
-_LONG_STRIP = 8  # vectors; a longer strip streams so fast that it must ask further ahead
+_ORDINARY_STRIP = 8  # vectors; a longer strip streams so fast that it must ask further ahead
 
 
 def sums_length(d: int) -> int:
@@ -216,7 +216,7 @@ def _column_major_pass(
     y, sample_weight, centre, _, _, d = samples
     strip, zero = X.strip.shape, splat(0.0, ONE)
     height = len(strip) * LANES
-    rows_ahead = height + height // 2 if len(strip) > _LONG_STRIP else height
+    rows_ahead = height + height // 2 if len(strip) > _ORDINARY_STRIP else height
     _clear(sums, d)
     derivatives = losses = splat(0.0, strip)
     for top in range(start, stop, height):

@@ -12,6 +12,8 @@ import numpy as np
 from fastgd._kernels.jit import compiled_method
 from fastgd._kernels.simd import Pack, clip, fma
 
+Weight = Pack  # or None without `sample_weight`: multiplying by that does nothing
+
 
 class Loss:
     """`multiple * f(residual)`. The function f is convex, and curves by at most 1.
@@ -25,10 +27,10 @@ class Loss:
     @property
     def largest_derivative(self) -> float:
         """Of f. Tolerances follow it, since outliers inflate the spread of y but no gradient."""
-        return math.inf
+        raise NotImplementedError
 
-    def accumulate(self, residual: Pack, weight: Pack | None, total: Pack) -> tuple[Pack, Pack]:
-        """Compiled: `weight * f'(residual)`, and `total + 2 * weight * f(residual)`."""
+    def accumulate(self, residual: Pack, row_weight: Weight, total: Pack) -> tuple[Pack, Pack]:
+        """Compiled: `f'(residual) * row_weight`, and `total + 2 * f(residual) * row_weight`."""
         raise NotImplementedError
 
     def curvature(self, residuals: np.ndarray, damping: float) -> np.ndarray:
@@ -44,9 +46,10 @@ class Squared(NamedTuple("Squared", [("multiple", float)]), Loss):
     """`f(r) = r² / 2`"""
 
     is_quadratic = True
+    largest_derivative = math.inf
 
-    def accumulate(self, residual: Pack, weight: Pack | None, total: Pack) -> tuple[Pack, Pack]:
-        derivative = residual * weight
+    def accumulate(self, residual: Pack, row_weight: Weight, total: Pack) -> tuple[Pack, Pack]:
+        derivative = residual * row_weight
         return derivative, fma(derivative, residual, total)
 
 
@@ -57,9 +60,9 @@ class Huber(NamedTuple("Huber", [("delta", float)]), Loss):
     def largest_derivative(self) -> float:
         return self.delta
 
-    def accumulate(self, residual: Pack, weight: Pack | None, total: Pack) -> tuple[Pack, Pack]:
+    def accumulate(self, residual: Pack, row_weight: Weight, total: Pack) -> tuple[Pack, Pack]:
         clipped = clip(residual, self.delta)
-        derivative = clipped * weight
+        derivative = clipped * row_weight
         return derivative, fma(derivative, residual + residual - clipped, total)
 
     def curvature(self, residuals: np.ndarray, damping: float) -> np.ndarray:

@@ -74,11 +74,13 @@ def descend(
 @kernel
 def check_all_rows(descent: Descent, monitor: Monitor, per_epoch: int) -> int:
     """The stop rule, after a pass over all rows."""
-    cost, gap = value_and_gradient(descent.terms, descent.weights, descent.sums, descent.gradient)
+    cost, squared_norm = value_and_gradient(
+        descent.terms, descent.weights, descent.sums, descent.gradient
+    )
     step = monitor.counters["step"]
     if step % per_epoch and step < monitor.max_iter:
-        gap = np.inf  # convergence is tested between epochs
-    return record_and_check(monitor, descent.weights, cost, gap)
+        squared_norm = np.inf  # convergence is tested between epochs
+    return record_and_check(monitor, descent.weights, cost, squared_norm)
 
 
 @kernel

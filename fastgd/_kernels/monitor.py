@@ -7,7 +7,8 @@ import numpy as np
 from fastgd._kernels.jit import shared_kernel, subroutine
 
 # Why compiled code returns. `PAUSED` is the end of a burst, and not of the run.
-RUNNING, PAUSED, CONVERGED, MAX_ITER, STEP_TOL, STALLED, DIVERGED = range(7)
+# A small gradient is convergence only once that is proved.
+RUNNING, PAUSED, SMALL_GRADIENT, MAX_ITER, STEP_TOL, STALLED, DIVERGED = range(7)
 # How far the last step moved the weights.
 FAR, WITHIN_STEP_TOL, NOT_AT_ALL = range(3)
 
@@ -18,12 +19,12 @@ OVERFLOW = 1e250
 COUNTERS = np.dtype(
     [
         ("step", np.int64),
-        ("rows", np.int64),  # of the records, that are filled
+        ("recorded", np.int64),  # how many rows of the records are filled
         ("movement", np.int64),
         ("checked_step", np.int64),  # the last that the stop rule has seen
         ("cost", np.float64),  # at that step
         ("lowest_cost", np.float64),
-        ("threshold", np.float64),  # a `gap` up to this stops the run; negative: none does
+        ("threshold", np.float64),  # a `squared_norm` up to this stops the run; negative: none does
     ]
 )
 
@@ -48,22 +49,22 @@ class Monitor(NamedTuple):
 
 @subroutine
 def is_planned(monitor: Monitor, step: int) -> bool:
-    return step == monitor.records.steps[monitor.counters["rows"]]
+    return step == monitor.records.steps[monitor.counters["recorded"]]
 
 
 @subroutine
 def record(monitor: Monitor, weights: np.ndarray, cost: float) -> None:
     """Fill the next row of the records."""
-    records, row = monitor.records, monitor.counters["rows"]
+    records, row = monitor.records, monitor.counters["recorded"]
     for j in range(records.weights.shape[1]):
         records.weights[row, j] = weights[j]
     records.costs[row] = cost
-    monitor.counters["rows"] = row + 1
+    monitor.counters["recorded"] = row + 1
 
 
 @subroutine
-def check_stop(monitor: Monitor, step: int, cost: float, gap: float, movement: int) -> int:
-    """The stop rule. `gap` is a squared distance from the optimum, in the units of y."""
+def check_stop(monitor: Monitor, step: int, cost: float, squared_norm: float, movement: int) -> int:
+    """The stop rule. `squared_norm` is that of the scaled gradient, in the units of y."""
     counters = monitor.counters
     counters["checked_step"] = step
     counters["cost"] = cost
@@ -71,8 +72,8 @@ def check_stop(monitor: Monitor, step: int, cost: float, gap: float, movement: i
         counters["lowest_cost"] = cost
     if not cost < OVERFLOW:
         return DIVERGED
-    if gap <= counters["threshold"]:
-        return CONVERGED
+    if squared_norm <= counters["threshold"]:
+        return SMALL_GRADIENT
     if movement == WITHIN_STEP_TOL:
         return STEP_TOL
     if step >= monitor.max_iter:
@@ -83,9 +84,11 @@ def check_stop(monitor: Monitor, step: int, cost: float, gap: float, movement: i
 
 
 @shared_kernel
-def record_and_check(monitor: Monitor, weights: np.ndarray, cost: float, gap: float) -> int:
+def record_and_check(
+    monitor: Monitor, weights: np.ndarray, cost: float, squared_norm: float
+) -> int:
     """Record the current step if it is planned, and say whether to stop."""
     step = monitor.counters["step"]
     if is_planned(monitor, step):
         record(monitor, weights, cost)
-    return check_stop(monitor, step, cost, gap, monitor.counters["movement"])
+    return check_stop(monitor, step, cost, squared_norm, monitor.counters["movement"])

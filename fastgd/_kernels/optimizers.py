@@ -11,7 +11,7 @@ import numpy as np
 from fastgd._kernels.jit import compiled_method, subroutine
 from fastgd._kernels.simd import ONE, Pack, fma, load, root, splat, store, where_above
 
-State = tuple[np.ndarray, ...]  # in the order of `state_names`, each with an entry for each weight
+Arrays = tuple[np.ndarray, ...]  # one for each of `state_names`, with an entry for each weight
 
 # Decaying state is set to zero from here. It would stick at a denormal number (below 2e-308),
 # which some processors are slow at.
@@ -39,10 +39,11 @@ class Optimizer:
         """Unless adaptive: on a quadratic it blows up once `rate * eigenvalue` exceeds this."""
         return 2.0
 
-    def direction(self, state: State, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
+    def direction(self, state: Arrays, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
         """Compiled: update `state` for the vector of weights from `j` on, at a step from 0.
 
         Returns the direction and the gain, with which L1 pulls as hard as the gradient does.
+        Vectors are padded with zeros, which must give a zero direction and a finite gain.
         """
         raise NotImplementedError
 
@@ -57,7 +58,7 @@ class GradientDescent(NamedTuple("GradientDescent", []), Optimizer):
 
     is_plain = True
 
-    def direction(self, state: State, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
+    def direction(self, state: Arrays, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
         return gradient, 1.0
 
 
@@ -74,7 +75,7 @@ class Momentum(NamedTuple("Momentum", [("momentum", float)]), Optimizer):
     def stability_limit(self) -> float:
         return 2 + 2 * self.momentum
 
-    def direction(self, state: State, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
+    def direction(self, state: Arrays, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
         return _accelerate(state, self.momentum, gradient, j)
 
 
@@ -85,13 +86,13 @@ class Nesterov(Momentum):
     def stability_limit(self) -> float:
         return (2 + 2 * self.momentum) / (1 + 2 * self.momentum)
 
-    def direction(self, state: State, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
+    def direction(self, state: Arrays, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
         velocity, gain = _accelerate(state, self.momentum, gradient, j)
         return fma(velocity, self.momentum, gradient), gain
 
 
 @subroutine
-def _accelerate(state: State, momentum: float, gradient: Pack, j: int) -> tuple[Pack, float]:
+def _accelerate(state: Arrays, momentum: float, gradient: Pack, j: int) -> tuple[Pack, float]:
     """The new velocity, and the gain."""
     (velocities,) = state
     velocity = fma(load(velocities, j, None), momentum, gradient)
@@ -105,7 +106,7 @@ class Adam(NamedTuple("Adam", []), Optimizer):
     state_names = "mean", "mean_square"
     is_adaptive = True
 
-    def direction(self, state: State, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
+    def direction(self, state: Arrays, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
         means, squares = state
         mean = load(means, j, None)
         mean = fma(gradient - mean, 1 - _BETA1, mean)

@@ -7,7 +7,7 @@ import numpy as np
 from fastgd._kernels.cost import CostTerms, smooth_gradient
 from fastgd._kernels.jit import shared_kernel, subroutine
 from fastgd._kernels.monitor import FAR, NOT_AT_ALL, WITHIN_STEP_TOL, Monitor
-from fastgd._kernels.optimizers import Optimizer, State, direction
+from fastgd._kernels.optimizers import Arrays, Optimizer, direction
 from fastgd._kernels.simd import LANES, ONE, clip, fma, load, splat, store
 
 _STALL_PERIOD = 256  # steps between looks for a stall: so few that they take no time
@@ -18,7 +18,7 @@ class Descent(NamedTuple):
 
     terms: CostTerms
     optimizer: Optimizer
-    state: State
+    state: Arrays
     weights: np.ndarray
     sums: np.ndarray  # of a pass over all rows at `weights`
     gradient: np.ndarray
@@ -57,7 +57,7 @@ def take_step(
             gradient *= inverse_scale
             step_size *= inverse_scale
         uphill, gain = direction(descent.optimizer, descent.state, gradient, j, step)
-        weight = fma(uphill, step_size * -1.0, weight)
+        weight = fma(uphill, -1.0 * step_size, weight)
         if terms.has_l1:  # soft thresholding, as in ISTA (Daubechies, Defrise and De Mol, 2004)
             threshold = load(terms.l1, j, None) * inverse_scale * step_size * gain
             weight -= clip(weight, threshold)

@@ -1,4 +1,7 @@
-"""Inverting the Hessian of wide data, where the Gram matrix of the rows is the smaller one."""
+"""Inverting the Hessian of wide data, where the Gram matrix of the rows is the smaller one.
+
+This is the dual form of least squares and ridge regression (Saunders, Gammerman and Vovk, 1998).
+"""
 
 import numpy as np
 

@@ -56,6 +56,7 @@ class Objective:
         """Shares what depends on the loss only through its `multiple`, such as a factor."""
         other = Objective(self.data, loss, self.penalty, self.fit_intercept, self.scaling)
         if loss.multiple == self.loss.multiple:
+            # This is where a `cached_property` keeps its value.
             vars(other).update(coordinates=self.coordinates, terms=self.terms, hessian=self.hessian)
         return other
 
@@ -128,7 +129,8 @@ class Objective:
         d, mean_factor = self.data.d, self.loss.multiple / total_weight
         gradient_factor, l2, l1 = aligned_zeros(3, sums_length(d))
         gradient_factor[: d + self.fit_intercept] = mean_factor
-        l1[:d], l2[:d] = self.penalty
+        l2[:d] = self.penalty.l2
+        l1[:d] = self.penalty.l1
         centre, offset, inverse_scale, inverse_spread = self.coordinates.padded
         return CostTerms(
             gradient_factor=gradient_factor,

@@ -15,10 +15,7 @@ from fastgd._linalg.vectors import EPS, Operator, inner
 from fastgd._objective.coordinates import Coordinates
 from fastgd._objective.hessian import Hessian
 
-# The largest eigenvalue is exact if that takes no longer than this, and than Lanczos's method
-# usually does. That is given several times as many steps before its estimate has to do.
-_UNNOTICED_SECONDS = 2e-3
-_USUAL_LANCZOS_STEPS, _MOST_LANCZOS_STEPS = 30, 100
+_MOST_LANCZOS_STEPS = 100  # several times what it usually takes; then its estimate has to do
 
 
 class Modes(NamedTuple):
@@ -142,8 +139,7 @@ class Spectrum:
 
     @functools.cached_property
     def largest(self) -> float:
-        by_lanczos = _USUAL_LANCZOS_STEPS * _cost_model.step_seconds(self._data)
-        if self.has_modes_within(_UNNOTICED_SECONDS + by_lanczos):
+        if self.has_modes_within(_cost_model.lanczos_seconds(self._data)):
             return float(self.modes.singular.max(initial=0) ** 2)
         return lanczos.largest(*self._operator(), _MOST_LANCZOS_STEPS)
 

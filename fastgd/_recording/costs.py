@@ -21,7 +21,6 @@ NEVER = np.iinfo(np.int64).max  # a step that no run reaches
 
 _DENSE_STEPS = 256  # after these, a default history has too few rows left to repay compressing
 _AFFORDABLE_PASSES = 64  # the most that a default history spends on compressing
-_SHORT_PASS_SECONDS = 8e-5  # a default history's few hundred of these go unnoticed
 _LEAST_SPEED_UP = 2  # or the compressed rows are not worth their memory
 
 
@@ -37,7 +36,7 @@ def _break_even(objective: Objective) -> float:
 
 def has_cheap_costs(objective: Objective) -> bool:
     """Whether a default history can afford a few hundred of its costs, either way."""
-    is_small = _cost_model.step_seconds(objective.data) <= _SHORT_PASS_SECONDS
+    is_small = _cost_model.has_short_passes(objective.data)
     return is_small or _break_even(objective) <= _AFFORDABLE_PASSES
 
 

@@ -26,6 +26,12 @@ class Checkpoint(NamedTuple):
     cost: float = math.nan  # NaN unless it was measured at these weights
     intercept: float | None = None  # in the user's units, if the solver has rounded it itself
 
+    def array(self, name: str) -> np.ndarray:
+        """One of the state's, with an entry for each weight. Kernels check no bounds."""
+        if np.shape(self.state.get(name, ())) != self.weights.shape:
+            raise ValueError(f"the run to resume is damaged: its {name} is missing or misshapen")
+        return np.array(self.state[name], float)
+
 
 def first_threshold(objective: Objective, tol: float) -> float:
     """The stop rule's. A run lowers it if the proof of convergence fails there."""

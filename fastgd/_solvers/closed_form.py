@@ -87,7 +87,7 @@ class ClosedForm(FirstOrder):
     def _visit_until(self, last_step: int) -> int:
         """A burst of the recorded steps before `last_step`, and after all of those, that one."""
         planned = self.records.steps
-        remaining = planned[self.rows : planned.searchsorted(last_step)]
+        remaining = planned[self.recorded : planned.searchsorted(last_step)]
         size = next(self.burst_sizes)
         if len(remaining) > size:
             return self._visit(remaining[:size], is_recording=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastgd._cost_model import step_seconds
 from fastgd._kernels.buffers import aligned_zeros
-from fastgd._kernels.monitor import CONVERGED, STALLED
+from fastgd._kernels.monitor import SMALL_GRADIENT, STALLED
 from fastgd._kernels.step import Burst, Descent
 from fastgd._linalg.vectors import inner
 from fastgd._objective.point import Point
@@ -43,8 +43,9 @@ class FirstOrder(Solver):
         optimizer = self.textbook.optimizer
         state = {name: self._padded_zeros(1)[0] for name in optimizer.state_names}
         self._state = {name: padded[: len(start.weights)] for name, padded in state.items()}
-        for name, array in self._state.items():
-            array[:] = start.state.get(name, 0.0)
+        if start.step > 0:
+            for name, array in self._state.items():
+                array[:] = start.array(name)
         self.descent = Descent(
             terms=self.evaluate.terms,
             optimizer=optimizer,
@@ -86,7 +87,7 @@ class FirstOrder(Solver):
 
         A run that rounding has stalled may likewise turn out to be close enough.
         """
-        if code not in (CONVERGED, STALLED):
+        if code not in (SMALL_GRADIENT, STALLED):
             return STATUSES.get(code)
         proof = Proof(self.objective, _SLACK * self.task.stop.tol)
         point = self._centred_point()

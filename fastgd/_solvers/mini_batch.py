@@ -56,11 +56,10 @@ class MiniBatch(FirstOrder):
         return is_sparse and self.textbook.optimizer.is_plain and not visits_all
 
     def _lazy_weights(self) -> LazyWeights:
-        state = self.start.state
-        scaled = np.array(state.get("scaled_weights", self.start.weights), float)
-        if scaled.shape != self.start.weights.shape:  # kernels check no bounds
-            raise ValueError("the run to resume is damaged: its scaled weights do not fit")
-        return LazyWeights(scaled, np.array([state.get("scale", 1.0)], float))
+        start = self.start
+        if "scale" not in start.state:
+            return LazyWeights(start.weights.copy(), np.ones(1))
+        return LazyWeights(start.array("scaled_weights"), np.array([start.state["scale"]], float))
 
     def state(self) -> State:
         if self._lazy is None:
@@ -71,14 +70,14 @@ class MiniBatch(FirstOrder):
         return batch_step_seconds(self.objective.data, self.textbook.per_epoch)
 
     def advance(self) -> Status | None:
-        burst, earlier_rows = self.next_burst(), self.rows
+        burst, earlier = self.next_burst(), self.recorded
         if self.gradient_pass.is_serial:
             source = self.gradient_pass.source
             code = descend(source, self._batches, self._lazy, self.descent, self.monitor, burst)
         else:
             code = self._descend_in_parallel(burst)
         status = self.confirm(code)
-        self._measure_records(earlier_rows)
+        self._measure_records(earlier)
         return status
 
     def _descend_in_parallel(self, burst: Burst) -> int:
@@ -91,13 +90,13 @@ class MiniBatch(FirstOrder):
 
     def _measure_records(self, first: int) -> None:
         steps, weights, costs = self.records
-        (rows,) = np.isnan(costs[first : self.rows]).nonzero()
+        (rows,) = np.isnan(costs[first : self.recorded]).nonzero()
         if len(rows):
             rows += first
             costs[rows] = self._meter.costs(steps[rows], weights[rows])
 
     @property
     def latest_cost(self) -> float:
-        row = self.rows - 1
+        row = self.recorded - 1
         is_record_later = row >= 0 and self.records.steps[row] > self.counters["checked_step"]
         return float(self.records.costs[row]) if is_record_later else super().latest_cost

@@ -8,6 +8,7 @@ from fastgd._checks import Schedule
 from fastgd._kernels.optimizers import Optimizer
 from fastgd._objective import Objective
 
+_MOST_OF_LIMIT = 0.75  # as much as 1 / L ever is of the stable limit of Nesterov's method
 _DIGITS = 3  # of a default rate, so that no engine or layout changes it
 # An adaptive optimizer moves each weight by about its rate: this share of a typical weight, so
 # that it arrives in some hundreds of steps. Batches smaller than the second get less, for noise.
@@ -28,15 +29,16 @@ def default_rate(objective: Objective, optimizer: Optimizer, batch_size: int | N
     size = min(batch_size or n, n)
     if not largest:
         return 1.0
+    unit = min(1.0, _MOST_OF_LIMIT * optimizer.stability_limit)
     if optimizer.is_adaptive:
         quietness = min(size / min(n, _QUIET_BATCH), 1) ** 0.5
         rate = _ADAPTIVE_SHARE * _typical_weight(objective) * quietness
     elif size < n:
         noise = _BATCH_MARGIN * _batch_noise(objective, size)
         last_noise = _LAST_BATCH_MARGIN * _batch_noise(objective, n % size or size)
-        rate = 1 / (largest + optimizer.gain * max(noise, last_noise))  # momentum adds noise up
+        rate = unit / (largest + optimizer.gain * max(noise, last_noise))  # momentum adds noise up
     else:
-        rate = 1 / largest
+        rate = unit / largest
     return float(f"{rate:.{_DIGITS}g}")
 
 

@@ -188,8 +188,9 @@ class SelfTuning(Solver):
         if math.isfinite(point.cost):
             point, self._is_converged, is_stuck = self._judge(point)
         self._point = point
-        gap = 0.0 if self._is_converged else math.inf
-        status = STATUSES.get(record_and_check(self.monitor, point.weights, point.cost, gap))
+        squared_norm = 0.0 if self._is_converged else math.inf  # the proof alone decides
+        code = record_and_check(self.monitor, point.weights, point.cost, squared_norm)
+        status = STATUSES.get(code)
         if status is not None or not (is_stuck and self.task.stop.tol):
             return status
         if not self.step < self._factored_from < math.inf:

@@ -18,7 +18,7 @@ BURST_SECONDS = 0.04  # too short to notice after Ctrl-C, and long beside a retu
 NO_STEP = -1
 
 STATUSES = {  # the codes that end a run
-    monitor.CONVERGED: Status.CONVERGED,
+    monitor.SMALL_GRADIENT: Status.CONVERGED,
     monitor.MAX_ITER: Status.MAX_ITER,
     monitor.STEP_TOL: Status.STEP_TOL,
     monitor.STALLED: Status.STALLED,
@@ -90,9 +90,9 @@ class Solver(abc.ABC):
         return int(self.counters["step"])
 
     @property
-    def rows(self) -> int:
+    def recorded(self) -> int:
         """How many of `records` are filled."""
-        return int(self.counters["rows"])
+        return int(self.counters["recorded"])
 
     @property
     def latest_cost(self) -> float:

@@ -41,7 +41,7 @@ class _Slice:
     def costs(self, points: np.ndarray) -> np.ndarray:
         table = np.zeros((len(points), self._X.shape[1] + 1))
         table[:, self._places] = points
-        settings = Settings(optimizer="gd", **self._options)
+        settings = Settings(**self._options)
         objective = objective_of(settings, as_data(self._X, self._y, self._weight))
         if objective.loss.is_quadratic:
             return objective.compressed_evaluator(is_repeated=False).costs(table)

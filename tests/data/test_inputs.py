@@ -142,7 +142,7 @@ BAD_OPTIONS = [
     ({"resume": "model.npz"}, "fastgd.load"),
     ({"optimizer": "momentum", "momentum": 1}, "less than 1"),
     ({"learning_rate": 0.1, "momentum": 0.9}, "momentum needs optimizer"),
-    ({"huber_delta": 1}, "huber_delta cannot be combined with a squared loss"),
+    ({"huber_delta": 1}, "huber_delta cannot be combined with this loss"),
     ({"seed": 1}, "seed cannot be combined with full-batch"),
     ({"batch_size": 2}, "give a learning_rate"),
     ({"engine": "spectral"}, "cannot be combined with the self-tuning"),

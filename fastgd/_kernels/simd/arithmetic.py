@@ -1,6 +1,6 @@
 """Arithmetic on packs, lane by lane.
 
-Packs take `+ - * /`, with the pack on the left. A number or a pack of one vector broadcasts.
+Packs take `+ - * /`. A number or a pack of one vector broadcasts.
 None is an absent operand: `x - None` and `x * None` are `x`, so an option that is not in use
 compiles to nothing.
 """
@@ -40,15 +40,22 @@ def _lanewise(formula: Callable[..., ir.Value], *kinds: types.Type) -> Definitio
     return define(PackType(count), kinds, body)
 
 
+def _takes_packs(left: types.Type, right: types.Type) -> bool:
+    """None may stand only on the right."""
+    if isinstance(left, types.Number):
+        return isinstance(right, PackType)
+    return isinstance(left, PackType)
+
+
 def _define_operator(instruction: Callable[..., ir.Value], *spellings: Callable[..., Any]) -> None:
-    """Make Python's operators write this instruction when their left operand is a pack."""
+    """Make Python's operators write this instruction when either operand is a pack."""
 
     def formula(emit: Emitter, left: ir.Value, right: ir.Value | None) -> ir.Value:
         return left if right is None else instruction(emit.ir, left, right)
 
     class Typing(AbstractTemplate):
         def generic(self, kinds: Any, keywords: Any) -> Any:
-            if not isinstance(kinds[0], PackType):
+            if not _takes_packs(*kinds):
                 return None
             signature, _ = _lanewise(formula, *kinds)
             return signature
@@ -60,6 +67,7 @@ def _define_operator(instruction: Callable[..., ir.Value], *spellings: Callable[
     for spelling in spellings:
         infer_global(spelling)(Typing)
         lower_builtin(spelling, PackType, types.Any)(lower)
+        lower_builtin(spelling, types.Number, PackType)(lower)
 
 
 _define_operator(ir.IRBuilder.fadd, operator.add, operator.iadd)

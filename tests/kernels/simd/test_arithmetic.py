@@ -53,6 +53,21 @@ def whole_numbers(*shape, seed):
 
 
 @probe
+def number_on_the_left(xs, out):
+    x = load(xs, 0, None)
+    store(line(out, 0), 0, 2 + x)
+    store(line(out, 1), 0, 2.5 - x)
+    store(line(out, 2), 0, -1.0 * x)
+    store(line(out, 3), 0, 1 / x)
+
+
+def test_a_number_may_stand_on_the_left():
+    x, out = np.arange(1.0, LANES + 1), np.empty((4, LANES))
+    number_on_the_left(x, out)
+    assert_identical(out, np.array([2 + x, 2.5 - x, -x, 1 / x]))
+
+
+@probe
 def lane_by_lane(xs, ys, zs, out):
     x = load(xs, 0, None)
     y = load(ys, 0, None)
