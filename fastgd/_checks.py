@@ -5,14 +5,11 @@ NumPy is imported only when needed, so that `fastgd --help` is instant.
 
 import math
 import numbers
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    import numpy as np
+from collections.abc import Callable, Iterable
+from typing import Any
 
 Check = Callable[[str, Any], Any]  # from an option's name and its value
-Schedule = Callable[["np.ndarray"], Any]  # from steps to their rates
+Schedule = Callable[[Any], Any]  # from an array of steps to their rates
 
 MAX_STEPS = 10**18  # leaves a signed 64-bit counter room to look ahead
 _REAL = float, int, numbers.Real  # the first two are far quicker to test for
@@ -77,8 +74,36 @@ class OneOf:
         return str(value)
 
 
+def is_several(value: Any) -> bool:
+    """Whether it is a list, a range, an array or the like."""
+    if isinstance(value, float | int | str) or not isinstance(value, Iterable):
+        return False
+    return bool(getattr(value, "ndim", 1)) and not callable(value)
+
+
+def two_fractions(name: str, value: Any) -> tuple[float, float]:
+    pair = tuple(value) if is_several(value) else ()
+    if len(pair) != 2:
+        raise TypeError(f"{name} must be a pair of numbers, not {value!r}")
+    return fraction(name, pair[0]), fraction(name, pair[1])
+
+
+def average(name: str, value: Any) -> bool | int:
+    """Step 0 becomes True, since it would pass for False."""
+    import numpy as np
+
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    return whole(0)(name, value) or True
+
+
 def rate(name: str, value: Any) -> Any:
     """A schedule is checked as it is used."""
+    if is_several(value):
+        raise TypeError(
+            f"{name} must be a number or a schedule, not several. For a rate at each step, pass a "
+            "function such as lambda steps: rates[steps]. For a run at each rate, use fastgd.sweep"
+        )
     return value if callable(value) else positive(name, value)
 
 

@@ -110,6 +110,17 @@ def self_tuning_seconds(data: Shape, steps: float) -> float:
     return steps * (step_seconds(data) + _PER_SELF_TUNING_STEP)
 
 
+# Sweeps
+
+_LANE_SHARE = 1 / 3  # of a single run's time, that one takes in a cohort
+LEAST_COHORT = 4  # fewer runs leave so many lanes idle that they are quicker one by one
+
+
+def as_single_runs(runs: int) -> float:
+    """So many single runs take as long as these, if they read the same rows."""
+    return runs if runs < LEAST_COHORT else runs * _LANE_SHARE
+
+
 # What is factored
 
 MAX_FACTOR_CELLS = 2**26  # 512 MB: 8,192 columns
@@ -232,7 +243,7 @@ def visit_seconds(eigenvector_cells: int) -> float:
     return _PER_OTHER_STEP + _PER_VISITED_CELL * eigenvector_cells
 
 
-def closed_form_seconds(data: Shape, recorded_steps: int) -> float:
+def closed_form_seconds(data: Shape, visited_steps: int) -> float:
     """A whole run in closed form, but for its modes."""
     each = 2 * compressed_step_seconds(data) + _PER_MODE * data.d  # a jump, and a pass
-    return (recorded_steps + _PROBES) * each
+    return (visited_steps + _PROBES) * each

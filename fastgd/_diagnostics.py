@@ -1,6 +1,7 @@
 """Judging a run that did not converge, and saying what to change."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from fastgd import _trend
 from fastgd._checks import MAX_STEPS
 from fastgd._cost_model import step_seconds
 from fastgd._history import History
+from fastgd._kernels.monitor import OVERFLOW
 from fastgd._linalg.vectors import EPS
 from fastgd._objective import Objective
 from fastgd._plan import Plan
@@ -63,12 +65,20 @@ class _Ending:
         return float(np.ravel(rate(last_step))[0])
 
 
-def _is_clearly_above(objective: Objective, cost: float, other: float) -> bool:
-    """Whether `cost` exceeds `other` by more than rounding."""
+def _is_clearly_above(objective: Objective, cost: Any, other: Any) -> Any:
+    """Whether `cost` exceeds `other` by more than rounding. They may be arrays."""
     statistics = objective.data.statistics()
     target_size = math.sqrt(statistics.variance[-1] + statistics.mean[-1] ** 2)
-    rounded = math.sqrt(other) * (1 + _ROUNDING_OF_COST) + _ROUNDING_OF_TARGET * target_size
-    return math.sqrt(cost) > rounded
+    rounded = other**0.5 * (1 + _ROUNDING_OF_COST) + _ROUNDING_OF_TARGET * target_size
+    return cost**0.5 > rounded
+
+
+def may_have_diverged(task: Task, costs: Any, lowest_costs: Any, first_costs: Any) -> np.ndarray:
+    """Of many runs, those worth asking `has_diverged` about."""
+    has_risen = _is_clearly_above(task.objective, costs, lowest_costs)
+    assert task.textbook is not None
+    has_risen &= not task.textbook.is_batched
+    return (has_risen | (costs / _BLOW_UP > first_costs)) & (costs < OVERFLOW)
 
 
 def has_diverged(task: Task, end: Checkpoint, first_cost: float) -> bool:
@@ -104,7 +114,7 @@ def divergence_message(plan: Plan, end: Checkpoint) -> str:
         name = type(ending.optimizer).__name__
         message += f". {name} moves each weight by about that much in a step"
     elif ending.textbook.is_batched:
-        safe = default_rate(ending.objective, ending.optimizer, ending.textbook.batch_size)
+        safe = default_rate(ending.objective, ending.textbook)
         if safe < ending.rate:
             message += f". A rate of {safe:g} is safe for this batch_size"
     # In a blow-up the bounded pull of l1 is lost, and the steps are linear again.
@@ -130,6 +140,11 @@ def warning_message(plan: Plan, end: Checkpoint, status: Status, history: Histor
     if not task.textbook.is_scheduled and _trend.is_at_rest(history):
         fix = _stall_remedy(plan, ending)
         return f"{message}, and further steps would be lost in rounding: {fix} or raise tol"
+    if task.textbook.is_mean_at(end.step):
+        return (
+            f"{message}. The mean of the iterates nears the minimum only slowly. Raise max_iter, "
+            f"start the average later, or {_untuned(plan)}. {_TOL_OFF}"
+        )
     if ending.is_linear:
         return message + _forecast(plan, ending)
     advise = _batch_advice if task.textbook.is_batched else _full_batch_advice

@@ -1,37 +1,57 @@
 """The one outer loop: it runs a plan to its end, or to Ctrl-C, and builds the `Result`."""
 
 import math
+from collections.abc import Callable
+
+import numpy as np
 
 from fastgd._diagnostics import has_diverged
+from fastgd._history import History
 from fastgd._kernels.losses import Squared
 from fastgd._plan import Plan
 from fastgd._prediction import r_squared
-from fastgd._progress import Progress
 from fastgd._recording.recorder import Recorder
 from fastgd._result import Result
 from fastgd._solvers.checkpoint import Checkpoint
 from fastgd._solvers.solver import Solver
-from fastgd._status import Status
+from fastgd._status import UNSETTLED, Status
 
-# A schedule that falls to zero can meet step_tol at any cost.
-_UNSETTLED = Status.MAX_ITER, Status.STEP_TOL
+Show = Callable[[int, float], None]  # is told the step and a cost after each burst
+
 _LEAST_LOSS_SHARE = 1e-6  # of the cost: taking the penalty off then leaves ten digits of the loss
 
 
-def run(plan: Plan, progress: Progress) -> Result:
+def run(plan: Plan, show: Show) -> Result:
     """Divergence and Ctrl-C are statuses here; it is for the caller to raise."""
     task, recording = plan.task, plan.recording
     solver = plan.solver(task, plan.start)
     recorder = Recorder(recording, solver.records, task.objective.coordinates)
 
-    status, end, finished = _descend(solver, recorder, progress)
-    if status is Status.INTERRUPTED and math.isnan(end.cost):
+    status, end, finished = _descend(solver, recorder, show)
+    if math.isnan(end.cost):
         end = end._replace(cost=solver.evaluate(end.weights).cost)
     history = recorder.history(finished, end.step, end.weights, end.cost, end.intercept)
-    if status in _UNSETTLED and has_diverged(task, end, history.cost[0]):
+    if status in UNSETTLED and has_diverged(task, end, history.cost[0]):
         status = Status.DIVERGED
 
-    error = _mean_squared_error(solver, end)
+    return _result(plan, status, history, end, _mean_squared_error(solver, end))
+
+
+def not_begun(plan: Plan) -> Result:
+    """A run that Ctrl-C came before. Its costs are NaN, since no pass was made."""
+    start, recording = plan.start, plan.recording
+    coef, intercept = plan.task.objective.coordinates.to_user(start.weights)
+    table = recording.widened(np.append(coef, intercept)[None])
+    unknown = np.full(1, np.nan)
+    validation = unknown if recording.validation else None
+    steps = np.zeros(1, np.int64)
+    history = History(steps, unknown, table[:, -1], table[:, :-1], validation, recording.names)
+    return _result(plan, Status.INTERRUPTED, history, start, math.nan)
+
+
+def _result(plan: Plan, status: Status, history: History, end: Checkpoint, error: float) -> Result:
+    """`error` is the mean squared one."""
+    task, recording = plan.task, plan.recording
     if recording.columns is not None:
         end = end._replace(weights=recording.widened(end.weights))
     return Result(
@@ -48,9 +68,7 @@ def run(plan: Plan, progress: Progress) -> Result:
     )
 
 
-def _descend(
-    solver: Solver, recorder: Recorder, progress: Progress
-) -> tuple[Status, Checkpoint, int]:
+def _descend(solver: Solver, recorder: Recorder, show: Show) -> tuple[Status, Checkpoint, int]:
     """How and where the run ended, and how many of its records are finished."""
     # Ctrl-C can strike between any two instructions, so all that is safe is replaced at once.
     safe = solver.start, 0
@@ -62,7 +80,7 @@ def _descend(
             recorder.finish(slice(finished, recorded))
             end = solver.checkpoint()
             safe = end, recorded
-            progress.show(end.step, solver.latest_cost)
+            show(end.step, solver.latest_cost)
             if status is not None:
                 return status, end, recorded
     except KeyboardInterrupt:

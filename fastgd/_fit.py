@@ -32,6 +32,9 @@ def fit(X: Any, y: Any, **options: Unpack[Options]) -> Result:
             A named optimizer without one takes a stable rate from the data.
         optimizer: "auto", "gd", "momentum", "nesterov" or "adam", as in `torch.optim`.
         momentum: For "momentum" and "nesterov". Default 0.9.
+        betas, eps: For "adam". Default (0.9, 0.999) and 1e-8.
+        average: A step k, or True for 0. After it, the model, the history and the costs are those
+            of the mean of the iterates k + 1, k + 2, ... The descent itself is unchanged.
         max_iter: Most steps. Default 10,000, or ten epochs if that is more.
         tol: Convergence test, relative to the spread of y. Default 1e-10; 0 turns it off.
         step_tol: Stop after a step that moves every weight by less than this.
@@ -43,7 +46,9 @@ def fit(X: Any, y: Any, **options: Unpack[Options]) -> Result:
         sample_weight: Weight 2 equals the row twice.
         fit_intercept: Default True.
         standardize: Descend on z-scored columns; weights stay in the data's units.
-        batch_size, seed: Mini-batches, reshuffled each epoch from `seed`.
+        batch_size, seed: Mini-batches, drawn from `seed`.
+        sampling: "shuffle" each epoch (default), "replace" (independent draws) or "cyclic".
+        drop_last: Leave out an epoch's short last batch.
         history: "auto" (log-spaced, 1,001 steps at most), N for every N-th, a sequence, or None.
         validation: `(X_val, y_val)`, whose mean loss is recorded with the history.
         engine: "auto", "fused", "gram" or "spectral". All give the same iterates.
@@ -66,7 +71,7 @@ def fit(X: Any, y: Any, **options: Unpack[Options]) -> Result:
     try:
         plan = make_plan(X, y, options)
         with Progress(plan.settings.progress, plan.task.stop.max_iter) as progress:
-            result = run(plan, progress)
+            result = run(plan, progress.show)
         end = result._checkpoint
         if result.status == Status.INTERRUPTED:
             raise KeyboardInterrupt

@@ -46,8 +46,9 @@ def from_format_1(document: Document) -> Document:
     for name in _HISTORY_ARRAYS:
         if f"history_{name}" in old:
             arrays[f"history/{name}"] = old[f"history_{name}"]
-    for name, value in _named_state(old_header, old["memory"]).items():
-        arrays[f"state/{name}"] = value
+    state = _named_state(old_header, old["memory"])
+    arrays |= {f"state/{name}": value for name, value in state.items()}
+    header["state"] = {name: list(np.shape(value)) for name, value in state.items()}
     return Document(2, header, {name: np.asarray(value) for name, value in arrays.items()})
 
 

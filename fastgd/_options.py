@@ -4,15 +4,12 @@ This imports nothing slow, so that `fastgd --help` is instant.
 """
 
 import collections
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypeAlias, TypedDict
 
 from fastgd import _checks
 from fastgd._checks import OneOf, Schedule, at_least_zero, flag, fraction, optional, positive, whole
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import ArrayLike
 
 
 class Kind(NamedTuple):
@@ -32,7 +29,7 @@ OPTIMIZERS = {  # in _kernels/optimizers.py
     "gd": Kind("GradientDescent"),
     "momentum": Kind("Momentum", options=("momentum",)),
     "nesterov": Kind("Nesterov", options=("momentum",)),
-    "adam": Kind("Adam"),
+    "adam": Kind("Adam", options=("betas", "eps")),
 }
 _KINDS = {"loss": LOSSES, "optimizer": OPTIMIZERS}
 # The options that only some kinds take, each with the option that chooses the kind.
@@ -43,6 +40,7 @@ PARAMETERS = {
     for name in kind.options
 }
 
+_OF_BATCHES = "seed", "sampling", "drop_last"
 _LARGEST_SEED = 9 * 10**18  # fits a signed 64-bit integer
 
 
@@ -61,7 +59,7 @@ class Flag(NamedTuple):
 
     metavar: str
     read: Callable[[str], Any] = float
-    nargs: str | None = None
+    nargs: int | str | None = None
 
 
 class Option(NamedTuple):
@@ -73,7 +71,7 @@ class Option(NamedTuple):
     if_unused: str = "needs {takers}"  # the error, for one of `PARAMETERS`
 
 
-def _read_history(text: str) -> Any:
+def history_steps(text: str) -> Any:
     if text.lower() in ("auto", "none"):
         return None if text.lower() == "none" else "auto"
     return [float(step) for step in text.split(",") if step] if "," in text else float(text)
@@ -89,7 +87,23 @@ class Options(TypedDict, total=False):
     optimizer: Annotated[
         str, Option("auto", OneOf("auto", *OPTIMIZERS), "auto: gd given a rate, else self-tuning")
     ]
-    momentum: Annotated[float, Option(0.9, fraction, "of the velocity, from 0 to 1", Flag("M"))]
+    momentum: Annotated[float, Option(0.9, fraction, "of the velocity; default 0.9", Flag("M"))]
+    betas: Annotated[
+        tuple[float, float],
+        Option(
+            (0.9, 0.999), _checks.two_fractions, "Adam's; default 0.9 0.999", Flag("B", nargs=2)
+        ),
+    ]
+    eps: Annotated[float, Option(1e-8, positive, "Adam's; default 1e-8", Flag("E"))]
+    average: Annotated[
+        bool | int,
+        Option(
+            False,
+            _checks.average,
+            "report the mean of the iterates after step K, or of all",
+            Flag("K", nargs="?"),
+        ),
+    ]
     max_iter: Annotated[
         float | None,
         Option(None, optional(whole(0)), "most steps, such as 2.5e6", Flag("N"), STEERS),
@@ -103,7 +117,7 @@ class Options(TypedDict, total=False):
         Option(None, optional(positive), "stop once no weight moves this far", Flag("T"), STEERS),
     ]
     init: Annotated[
-        "ArrayLike | None",
+        Any,
         Option(None, None, "start weights, intercept first", Flag("W", nargs="+")),
     ]
     resume: Annotated[Any, Option(None, None)]
@@ -127,15 +141,19 @@ class Options(TypedDict, total=False):
         int | None, Option(None, optional(whole(1)), "rows in a mini-batch", Flag("N", int))
     ]
     seed: Annotated[
-        int, Option(0, whole(0, _LARGEST_SEED), "for shuffling mini-batches", Flag("N", int))
+        int, Option(0, whole(0, _LARGEST_SEED), "for drawing mini-batches", Flag("N", int))
     ]
+    sampling: Annotated[
+        str, Option("shuffle", OneOf("shuffle", "replace", "cyclic"), "how batches draw rows")
+    ]
+    drop_last: Annotated[bool, Option(False, flag, "leave out an epoch's short last batch")]
     history: Annotated[
-        "Literal['auto'] | int | Sequence[int] | np.ndarray | None",
+        Literal["auto"] | int | Iterable[int] | None,
         Option(
             "auto",
             optional(_checks.history),
             "auto, none, N, or steps such as 1,10,99",
-            Flag("N", _read_history),
+            Flag("N", history_steps),
             STEERS,
         ),
     ]
@@ -185,33 +203,56 @@ def parse(options: Mapping[str, Any]) -> dict[str, Any]:
     return parsed
 
 
-def _is_taken(parameter: str, settings: Settings) -> bool:
-    chooser = PARAMETERS[parameter]
-    kind = _KINDS[chooser].get(getattr(settings, chooser))
-    return kind is not None and parameter in kind.options
+def unused_options(settings: Settings) -> dict[str, str]:
+    """Those that mean nothing with these settings, each with the error for giving it."""
+    unused = dict(_unused_parameters(settings.loss, settings.optimizer))
+    if settings.optimizer == "auto":
+        reason = "the self-tuning descent: give a learning_rate or name an optimizer"
+        unused |= dict.fromkeys(["batch_size", "average"], f"cannot be combined with {reason}")
+    if settings.batch_size is None or settings.optimizer == "auto":
+        reason = "full-batch descent: it only concerns mini-batches; set batch_size"
+        unused |= dict.fromkeys(_OF_BATCHES, f"cannot be combined with {reason}")
+    elif settings.sampling == "cyclic":
+        unused["seed"] = "cannot be combined with sampling='cyclic', in which nothing is random"
+    elif settings.sampling == "replace":
+        unused["drop_last"] = "cannot be combined with sampling='replace', whose batches are full"
+    return unused
+
+
+@functools.cache
+def _unused_parameters(loss: str, optimizer: str) -> dict[str, str]:
+    chosen, unused = {"loss": loss, "optimizer": optimizer}, {}
+    for name, chooser in PARAMETERS.items():
+        takers = [key for key, kind in _KINDS[chooser].items() if name in kind.options]
+        if chosen[chooser] not in takers:
+            choices = " or ".join(f"{chooser}={key!r}" for key in takers)
+            unused[name] = OPTIONS[name].if_unused.format(takers=choices)
+    return unused
+
+
+def settings_of(given: Mapping[str, Any]) -> Settings:
+    """From parsed options."""
+    if given.get("optimizer", "auto") == "auto" and given.get("learning_rate") is not None:
+        given = {**given, "optimizer": "gd"}
+    return Settings(**given)
+
+
+def is_off(name: str, value: Any) -> bool:
+    """Whether this value of an option says no more than leaving it out."""
+    return value is None or (not value and value == DEFAULTS[name])
 
 
 def new_settings(given: Mapping[str, Any]) -> Settings:
     """The settings of a new run, from parsed options. One that would have no effect is an error."""
-    if given.get("optimizer", "auto") == "auto" and given.get("learning_rate") is not None:
-        given = {**given, "optimizer": "gd"}
-    settings = Settings(**given)
-    for name, chooser in PARAMETERS.items():
-        if given.get(name) is not None and not _is_taken(name, settings):
-            takers = [key for key, kind in _KINDS[chooser].items() if name in kind.options]
-            choices = " or ".join(f"{chooser}={key!r}" for key in takers)
-            raise ValueError(f"{name} {OPTIONS[name].if_unused.format(takers=choices)}")
-    if settings.batch_size is not None and settings.optimizer == "auto":
-        raise ValueError(
-            "batch_size cannot be combined with the self-tuning descent: "
-            "give a learning_rate or name an optimizer"
-        )
-    if settings.seed and settings.batch_size is None:
-        raise ValueError(
-            "seed cannot be combined with full-batch descent: "
-            "it only shuffles mini-batches; set batch_size"
-        )
+    settings = settings_of(given)
+    for name, error in unused_options(settings).items():
+        if name in given and not is_off(name, given[name]):
+            raise ValueError(f"{name} {error}")
     return settings
+
+
+def _is_same(value: Any, other: Any) -> bool:
+    return value == other and (value is True) == (other is True)  # to Python, True equals 1
 
 
 def resumed_settings(given: Mapping[str, Any], earlier: Settings, is_scheduled: bool) -> Settings:
@@ -221,7 +262,7 @@ def resumed_settings(given: Mapping[str, Any], earlier: Settings, is_scheduled: 
         is_the_schedule = is_scheduled and name == "learning_rate" and callable(value)
         if OPTIONS[name].role.may_change_on_resume or is_the_schedule:
             changes[name] = value
-        elif value not in (None, "auto", getattr(earlier, name)):
+        elif value not in (None, "auto") and not _is_same(value, getattr(earlier, name)):
             raise ValueError(
                 f"resume carries on with the run's own settings, so {name} cannot change to "
                 f"{value!r}. To start from its weights with other settings, use init"
@@ -233,9 +274,7 @@ def resumed_settings(given: Mapping[str, Any], earlier: Settings, is_scheduled: 
 
 def defining_options(settings: Settings) -> dict[str, Any]:
     """Those that define a run: not the ones of a machine, nor any that it had no use for."""
-    unused = {name for name in PARAMETERS if not _is_taken(name, settings)}
-    if settings.batch_size is None:
-        unused.add("seed")
+    unused = unused_options(settings)
     return {
         name: value
         for name, value in settings._asdict().items()

@@ -1,6 +1,5 @@
 """From options and data to an objective and a solver. No solver sees an option."""
 
-import dataclasses
 import math
 from collections.abc import Mapping
 from types import ModuleType
@@ -9,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgd import _options
+from fastgd._cost_model import as_single_runs
 from fastgd._data import Data, as_data
 from fastgd._data.checks import refuse_missing
 from fastgd._data.convert import as_array
 from fastgd._data.names import names_of, select_by_name
 from fastgd._kernels import losses, optimizers
 from fastgd._kernels.monitor import FAR
+from fastgd._kernels.scramble import CYCLIC, REPLACE, SHUFFLE
 from fastgd._objective import Objective, Penalty, Scaling
 from fastgd._options import DEFAULTS, LOSSES, OPTIMIZERS, Kind, Settings
 from fastgd._prediction import matching_data
@@ -31,6 +32,9 @@ from fastgd._solvers.solver import Solver
 from fastgd._solvers.task import Obstacle, StopRule, Task, Textbook
 
 _DEFAULT_STEPS, _DEFAULT_EPOCHS = 10_000, 10  # `max_iter` is the larger, as the manual says
+_SAMPLINGS = {"shuffle": SHUFFLE, "replace": REPLACE, "cyclic": CYCLIC}
+_MOST_DRAWS = 10**8  # rows of a batch that is larger than the data
+_TEXTBOOK_OPTIONS = "average", "batch_size", "seed", "sampling", "drop_last"
 _SELF_TUNING_STEPS = 10  # it seldom takes more
 
 
@@ -47,17 +51,11 @@ class Plan(NamedTuple):
     provenance: Provenance
     target_name: str | None
 
-    def at_rate(self, rate: float) -> "Plan":
-        """The same run at another rate, sharing all that is known of its objective."""
-        assert self.task.textbook is not None
-        task = self.task._replace(textbook=self.task.textbook._replace(rate=rate))
-        return self._replace(task=task, settings=self.settings._replace(learning_rate=rate))
-
     def textbook_options(self) -> list[str]:
         """Those in use that the self-tuning descent would refuse."""
         settings = self.settings
         names = ["learning_rate", "optimizer"]
-        for name in *OPTIMIZERS[settings.optimizer].options, "batch_size", "seed":
+        for name in *OPTIMIZERS[settings.optimizer].options, *_TEXTBOOK_OPTIONS:
             if getattr(settings, name) != DEFAULTS[name]:
                 names.append(name)
         if settings.engine == "spectral":
@@ -65,50 +63,109 @@ class Plan(NamedTuple):
         return names
 
 
-def make_plan(X: Any, y: Any, options: Mapping[str, Any], runs: int = 1) -> Plan:
-    """For so many `runs` at different rates. All that is cheap is checked before any pass."""
-    resume: Result | None = options.get("resume")
-    settings = _checked_settings(options, resume)
-    if y is None:
-        raise TypeError("y must be an array of numbers, not None")
-    if resume is not None:
-        X = select_by_name(X, resume.feature_names, "X")
-    data = as_data(X, y, options.get("sample_weight"), settings.n_threads)
-    init = _initial_weights(options.get("init"), data, settings)
-    held_out = _held_out_objective(options.get("validation"), data, settings)
+def make_plan(X: Any, y: Any, options: Mapping[str, Any]) -> Plan:
+    """All that is cheap is checked before any pass."""
+    settings = _checked_settings(options, options.get("resume"))
+    planner = Planner(X, y, options, settings)
+    return planner.plan(settings, planner.task(settings))
 
-    task = _task(settings, data, held_out)
-    engine = _engine(settings, task, resume, runs)
-    task = ENGINES[engine].version_of(task)
-    solver = _solver(settings, engine, task)
 
-    # The first pass over the data, and what depends on it.
-    fingerprint = data.statistics(solver.needs_covariance(task)).fingerprint
-    columns = _columns_in_use(task, init, resume)
-    if columns is not None:
-        task = task._replace(objective=task.objective.on_columns(columns))
-    settings, task = _with_chosen_values(settings, task)
-    validation = None if held_out is None else _validation_meter(held_out, settings, task, runs)
+class Planner:
+    """Plans any number of runs on the same inputs, which share what is known of them."""
 
-    provenance = Provenance(
-        fingerprint=fingerprint,
-        validation_fingerprint=None if held_out is None else held_out.data.statistics().fingerprint,
-        is_weighted=data.is_weighted,
-        is_scheduled=callable(settings.learning_rate),
-    )
-    recording = Recording(data.d, data.labels.names, columns, validation)
-    if resume is None:
-        start = _new_start(task, recording, init)
-    else:
-        check_same_inputs(provenance, resume._provenance)
-        start = _resumed_start(task, recording, resume)
-        recording = _resumed_recording(recording, settings, task, data, resume)
-        task = _without_recorded_steps(task, start.step)
-    if provenance.is_scheduled:  # a result can be saved, and a function cannot
-        settings = settings._replace(learning_rate=None)
-    target = names_of(y)
-    target_name = target[0] if target else None
-    return Plan(solver, task, start, recording, settings, engine, provenance, target_name)
+    def __init__(self, X: Any, y: Any, options: Mapping[str, Any], settings: Settings) -> None:
+        self._resume: Result | None = options.get("resume")
+        if y is None:
+            raise TypeError("y must be an array of numbers, not None")
+        if self._resume is not None:
+            X = select_by_name(X, self._resume.feature_names, "X")
+        self.data = data = as_data(X, y, options.get("sample_weight"), settings.n_threads)
+        self._init = _initial_weights(options.get("init"), data, settings)
+        self.held_out = _held_out_data(options.get("validation"), data, settings)
+        target = names_of(y)
+        self._target_name = target[0] if target else None
+        self._objectives: dict[Any, Objective] = {}
+        self._default_delta: tuple[float, np.ndarray | None] | None = None
+
+    def objective(self, settings: Settings) -> Objective:
+        is_self_tuning = settings.optimizer == "auto"
+        key = _loss(settings), settings.l1, settings.l2, is_self_tuning
+        if key not in self._objectives:
+            self._objectives[key] = objective_of(settings, self.data, is_self_tuning)
+        return self._objectives[key]
+
+    def task(self, settings: Settings, runs: int = 1) -> Task:
+        """For one of so many runs. It reads no data, so it may lack its rate and Huber's delta."""
+        objective, textbook = self.objective(settings), _textbook(settings, self.data)
+        per_epoch = 1 if textbook is None else textbook.per_epoch
+        max_iter = settings.max_iter
+        if max_iter is None:
+            max_iter = max(_DEFAULT_STEPS, _DEFAULT_EPOCHS * per_epoch)
+        stop = StopRule(max_iter, settings.tol, settings.step_tol or 0.0)
+        held_out = None if self.held_out is None else Objective(self.held_out, objective.loss)
+        steps = planned_steps(settings.history, max_iter, per_epoch, objective, held_out, runs)
+        task = Task(objective, stop, textbook, recorded_steps=steps)
+        if textbook is None or not (textbook.is_batched or settings.average):
+            return task
+        first = first_compressed_step(objective, settings.history, per_epoch, runs)
+        return task._replace(first_compressed_step=first)
+
+    def plan(self, settings: Settings, task: Task, runs: int = 1) -> Plan:
+        """The engine is chosen for so many runs like this one."""
+        data, resume, held_out = self.data, self._resume, self.held_out
+        engine = _engine(settings, task, resume, runs)
+        task = ENGINES[engine].version_of(task)
+        solver = _solver(settings, engine, task)
+
+        # The first pass over the data, and what depends on it.
+        fingerprint = data.statistics(solver.needs_covariance(task)).fingerprint
+        columns = _columns_in_use(task, self._init, resume)
+        if columns is not None:
+            task = task._replace(objective=task.objective.on_columns(columns))
+        settings, task = self._with_chosen_values(settings, task)
+        validation = None if held_out is None else _validation_meter(held_out, settings, task, runs)
+
+        provenance = Provenance(
+            fingerprint=fingerprint,
+            validation_fingerprint=None if held_out is None else held_out.statistics().fingerprint,
+            is_weighted=data.is_weighted,
+            is_scheduled=callable(settings.learning_rate),
+        )
+        recording = Recording(data.d, data.labels.names, columns, validation)
+        if resume is None:
+            start = _new_start(task, recording, self._init)
+        else:
+            check_same_inputs(provenance, resume._provenance)
+            start = _resumed_start(task, recording, resume)
+            recording = _resumed_recording(recording, settings, task, data, resume)
+            task = _without_recorded_steps(task, start)
+        if provenance.is_scheduled:  # a result can be saved, and a function cannot
+            settings = settings._replace(learning_rate=None)
+        return Plan(solver, task, start, recording, settings, engine, provenance, self._target_name)
+
+    def _with_chosen_values(self, settings: Settings, task: Task) -> tuple[Settings, Task]:
+        """With what the user left to fastgd."""
+        if settings.max_iter is None:
+            settings = settings._replace(max_iter=task.stop.max_iter)
+        if "huber_delta" in LOSSES[settings.loss].options and settings.huber_delta is None:
+            delta, weights = self.default_delta(task.objective)
+            settings = settings._replace(huber_delta=delta)
+            objective = task.objective.with_loss(_loss(settings))
+            task = task._replace(objective=objective, warm_start=weights)
+        textbook = task.textbook
+        if textbook is not None and settings.learning_rate is None:
+            rate = default_rate(task.objective, textbook)
+            settings = settings._replace(learning_rate=rate)
+            task = task._replace(textbook=textbook._replace(rate=rate))
+        return settings, task
+
+    def default_delta(self, objective: Objective) -> tuple[float, np.ndarray | None]:
+        """It depends on the data alone. The weights are those of the fit that it comes from."""
+        if self._default_delta is None:
+            self._default_delta = default_delta(objective)
+        delta, weights = self._default_delta
+        is_on_its_columns = weights is not None and len(weights) == objective.data.d + 1
+        return delta, weights if is_on_its_columns else None
 
 
 # Options
@@ -146,18 +203,17 @@ def _initial_weights(init: Any, data: Data, settings: Settings) -> tuple[np.ndar
     return (weights[1:], weights[0]) if settings.fit_intercept else (weights, 0.0)
 
 
-def _held_out_objective(validation: Any, data: Data, settings: Settings) -> Objective | None:
+def _held_out_data(validation: Any, data: Data, settings: Settings) -> Data | None:
     if validation is None:
         return None
     if not isinstance(validation, tuple | list) or len(validation) != 2:
         raise TypeError("validation must be a pair (X_val, y_val)")
     X, y = validation
     arguments = "validation X", "validation y"
-    held_out = matching_data(X, y, None, data.labels.names, data.d, settings.n_threads, arguments)
-    return Objective(held_out, _loss(settings))
+    return matching_data(X, y, None, data.labels.names, data.d, settings.n_threads, arguments)
 
 
-# The task. Until `_with_chosen_values`, it may lack its rate and Huber's threshold.
+# The task
 
 
 def _build(kind: Kind, module: ModuleType, settings: Settings) -> Any:
@@ -167,6 +223,10 @@ def _build(kind: Kind, module: ModuleType, settings: Settings) -> Any:
 
 def _loss(settings: Settings) -> losses.Loss:
     return _build(LOSSES[settings.loss], losses, settings)
+
+
+def optimizer_of(settings: Settings) -> optimizers.Optimizer:
+    return _build(OPTIMIZERS[settings.optimizer], optimizers, settings)
 
 
 def objective_of(settings: Settings, data: Data, is_self_tuning: bool = False) -> Objective:
@@ -186,29 +246,31 @@ def _textbook(settings: Settings, data: Data) -> Textbook | None:
             "Dask input cannot be combined with batch_size: "
             "leave batch_size out, or compute the data first"
         )
+    length = data.n if size is None else _epoch_length(settings, data.n)
+    average = settings.average
     return Textbook(
-        optimizer=_build(OPTIMIZERS[settings.optimizer], optimizers, settings),
+        optimizer=optimizer_of(settings),
         rate=settings.learning_rate,
+        average_after=None if average is False else 0 if average is True else average,
         batch_size=size,
-        per_epoch=1 if size is None else math.ceil(data.n / size),
+        is_batched=size is not None and (size < data.n or settings.sampling == "replace"),
+        epoch_length=length,
+        per_epoch=1 if size is None else math.ceil(length / size),
+        sampling=_SAMPLINGS[settings.sampling],
         seed=settings.seed,
     )
 
 
-def _task(settings: Settings, data: Data, held_out: Objective | None) -> Task:
-    textbook = _textbook(settings, data)
-    objective = objective_of(settings, data, is_self_tuning=textbook is None)
-    per_epoch = 1 if textbook is None else textbook.per_epoch
-    max_iter = settings.max_iter
-    if max_iter is None:
-        max_iter = max(_DEFAULT_STEPS, _DEFAULT_EPOCHS * per_epoch)
-    stop = StopRule(max_iter, settings.tol, settings.step_tol or 0.0)
-    steps = planned_steps(settings.history, max_iter, per_epoch, objective, held_out)
-    task = Task(objective, stop, textbook, recorded_steps=steps)
-    if per_epoch == 1:
-        return task
-    first = first_compressed_step(objective, settings.history, per_epoch)
-    return task._replace(first_compressed_step=first)
+def _epoch_length(settings: Settings, n: int) -> int:
+    """In rows."""
+    size = settings.batch_size
+    if settings.sampling == "replace":
+        if size > max(n, _MOST_DRAWS):
+            raise ValueError(f"batch_size must be at most {max(n, _MOST_DRAWS):,}, not {size:,}")
+        return size * math.ceil(n / size)
+    if settings.drop_last and size > n:
+        raise ValueError(f"drop_last leaves no batch: batch_size is {size:,}, but X has {n:,} rows")
+    return n - n % size if settings.drop_last else n
 
 
 def _engine(settings: Settings, task: Task, resume: Result | None, runs: int) -> str:
@@ -216,7 +278,7 @@ def _engine(settings: Settings, task: Task, resume: Result | None, runs: int) ->
         return settings.engine
     done, earlier = (0, None) if resume is None else (resume.n_iter, resume.engine)
     steps = task.stop.max_iter - done
-    return quickest_engine(task, runs * steps, runs * len(task.recorded_steps), earlier)
+    return quickest_engine(task, steps, as_single_runs(runs), earlier)
 
 
 def _solver(settings: Settings, engine: str, task: Task) -> type[Solver]:
@@ -246,32 +308,15 @@ def _columns_in_use(
     return columns if np.count_nonzero(coef[columns]) == np.count_nonzero(coef) else None
 
 
-def _with_chosen_values(settings: Settings, task: Task) -> tuple[Settings, Task]:
-    """With what the user left to fastgd."""
-    if settings.max_iter is None:
-        settings = settings._replace(max_iter=task.stop.max_iter)
-    if "huber_delta" in LOSSES[settings.loss].options and settings.huber_delta is None:
-        delta, weights = default_delta(task.objective)
-        settings = settings._replace(huber_delta=delta)
-        objective = task.objective.with_loss(_loss(settings))
-        task = task._replace(objective=objective, warm_start=weights)
-    textbook = task.textbook
-    if textbook is not None and settings.learning_rate is None:
-        rate = default_rate(task.objective, textbook.optimizer, textbook.batch_size)
-        settings = settings._replace(learning_rate=rate)
-        task = task._replace(textbook=textbook._replace(rate=rate))
-    return settings, task
-
-
-def _validation_meter(held_out: Objective, settings: Settings, task: Task, runs: int) -> CostMeter:
+def _validation_meter(data: Data, settings: Settings, task: Task, runs: int) -> CostMeter:
     if task.textbook is None:
         per_epoch, likely_steps = 1, _SELF_TUNING_STEPS
     else:
         per_epoch, likely_steps = task.textbook.per_epoch, task.stop.max_iter
+    held_out = Objective(data, task.objective.loss)
     first = first_compressed_step(held_out, settings.history, per_epoch, runs)
     # Compression needs the covariance, which the first pass can take along.
-    held_out.data.statistics(with_covariance=first <= likely_steps and held_out.data.is_tall)
-    held_out = dataclasses.replace(held_out, loss=task.objective.loss)
+    data.statistics(with_covariance=first <= likely_steps and data.is_tall)
     return CostMeter(held_out, first, is_repeated=False)
 
 
@@ -312,8 +357,9 @@ def _resumed_recording(
     return recording._replace(names=recording.names or resume.feature_names, earlier=earlier)
 
 
-def _without_recorded_steps(task: Task, step: int) -> Task:
-    """The last cost of a mini-batch run came from a pass, unlike those between, so it is redone."""
-    is_batched = task.textbook is not None and task.textbook.is_batched
-    first = step if is_batched else step + 1
+def _without_recorded_steps(task: Task, start: Checkpoint) -> Task:
+    """The last row is redone if its cost is unknown, or came from a pass unlike those between."""
+    textbook = task.textbook
+    is_metered = textbook is not None and (textbook.is_batched or textbook.is_mean_at(start.step))
+    first = start.step if is_metered or math.isnan(start.cost) else start.step + 1
     return task._replace(recorded_steps=task.recorded_steps[task.recorded_steps >= first])

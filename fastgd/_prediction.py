@@ -78,12 +78,12 @@ def matching_data(
     return data
 
 
-def r_squared(mean_squared_error: float, statistics: Statistics) -> float:
-    """A constant target is explained wholly or not at all."""
+def r_squared(mean_squared_error: Any, statistics: Statistics) -> Any:
+    """Of a number or an array. A constant target is explained wholly or not at all."""
     variance, mean = float(statistics.variance[-1]), float(statistics.mean[-1])
     if variance:
         return 1 - mean_squared_error / variance
-    return float(mean_squared_error <= (_EXACT_FIT * mean) ** 2)
+    return (mean_squared_error <= (_EXACT_FIT * mean) ** 2) * 1.0
 
 
 def score(

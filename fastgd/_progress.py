@@ -19,11 +19,9 @@ class Progress:
     def __init__(self, wanted: bool | None, total: int) -> None:
         self._wanted, self._total = wanted, total
         self._bar: Any = None
-        self.earlier_steps = 0  # of the runs of a sweep that are done
         self._due = time.perf_counter() + (0 if wanted else _DELAY_SECONDS)
 
     def show(self, step: int, cost: float) -> None:
-        step += self.earlier_steps
         if self._bar is None:
             if self._wanted is False or time.perf_counter() < self._due:
                 return

@@ -2,6 +2,8 @@
 
 import dataclasses
 import html
+import types
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from fastgd import _archive, _migration, _prediction, _storage
 from fastgd._files import FilePath
 from fastgd._history import History, default_names
-from fastgd._options import Settings, cost_options
+from fastgd._options import Settings, cost_options, defining_options
 from fastgd._provenance import Provenance  # pickles of 0.1.0 look for it in this module
 from fastgd._solvers.checkpoint import Checkpoint
 from fastgd._status import Status
@@ -81,6 +83,18 @@ class Result:
         """The Huber threshold, given or chosen. None for a squared loss."""
         return self._settings.huber_delta
 
+    @property
+    def options(self) -> Mapping[str, Any]:
+        """Those that defined the run, with the values that fastgd chose. Read-only.
+
+        A schedule is not kept: `learning_rate` is then None.
+        """
+        options = defining_options(self._settings) | {"engine": self.engine}
+        start = np.append(self.history.intercept[0], self.history.coef[0])
+        if start.any():
+            options["init"] = tuple(start[0 if self._settings.fit_intercept else 1 :].tolist())
+        return types.MappingProxyType(options)
+
     def predict(self, X: Any) -> Any:
         """The fitted values: a 1-D array, or a lazy one for Dask. Frames are matched by name."""
         return _prediction.predict(X, self.coef, self.intercept, self.feature_names)
@@ -99,6 +113,12 @@ class Result:
             method = f"{settings.optimizer}, learning rate {self.learning_rate:g}"
         if settings.batch_size:
             method += f", batches of {settings.batch_size:,}"
+        if settings.sampling != "shuffle":
+            method += f" ({settings.sampling})"
+        if settings.average:
+            method += ", averaged" + (
+                "" if settings.average is True else f" after step {settings.average:,}"
+            )
         terms = cost_options(settings)
         loss = [terms.pop("loss")]
         for name, value in terms.items():

@@ -20,6 +20,9 @@ class Status(enum.StrEnum):
         return _MEANINGS[self]
 
 
+# A run that ends so may be blowing up: a schedule that falls to zero meets step_tol at any cost.
+UNSETTLED = Status.MAX_ITER, Status.STEP_TOL
+
 _MEANINGS = {
     Status.CONVERGED: "the cost is at its minimum, within tol",
     Status.MAX_ITER: "all steps were taken; not shown to have converged",

@@ -31,6 +31,7 @@ def encode(fields: Mapping[str, Any]) -> Document:
         "options": defining_options(fields["_settings"]),
         "provenance": fields["_provenance"]._asdict(),
         "last_movement": _MOVEMENT_NAMES[checkpoint.movement],
+        "state": _shapes(checkpoint.state),
     }
     groups = {
         "model": {
@@ -75,6 +76,8 @@ def decode(document: Document) -> dict[str, Any]:
         lowest_cost=float(solver["lowest_cost"]),
         cost=float(history.cost[-1]),
     )
+    if _shapes(state) != header["state"]:  # damage to a zip's directory can hide its last members
+        raise ValueError("its state is not what its header lists")
     if not _fit_together(model, history, checkpoint, provenance):
         raise ValueError("its arrays do not fit together")
     return {
@@ -89,6 +92,10 @@ def decode(document: Document) -> dict[str, Any]:
         "_checkpoint": checkpoint,
         "_provenance": provenance,
     }
+
+
+def _shapes(state: Mapping[str, Any]) -> dict[str, list[int]]:
+    return {name: list(np.shape(value)) for name, value in state.items()}
 
 
 def _group(document: Document, group: str) -> dict[str, Any]:

@@ -1,17 +1,21 @@
-"""`fastgd.sweep`."""
+"""`fastgd.sweep`, and what it returns."""
 
-import dataclasses
-import math
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Unpack
+import functools
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
-from fastgd._checks import positive
-from fastgd._driver import run
-from fastgd._options import Options
-from fastgd._plan import make_plan
+import numpy as np
+
+from fastgd._kernels.threads import usable_threads
+from fastgd._plan import Planner
 from fastgd._progress import Progress
 from fastgd._result import Result
 from fastgd._status import DivergenceError, Status
+from fastgd._sweeps.grid import Grid
+from fastgd._sweeps.jobs import JobMaker, parts_of
+from fastgd._sweeps.part import Endings, Part, part_of
+from fastgd._sweeps.pool import run_jobs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,85 +24,209 @@ _SAME_COST = 1e-12  # relative: the rounding of a long sum, with a margin
 _FINE_TOL = 1e-8  # squared, it is rounding: runs that meet it have the same cost
 
 
-def _final_cost(result: Result) -> float:
-    validation = result.history.validation_cost
-    return result.cost if validation is None else float(validation[-1])
+def _read_only(array: np.ndarray) -> np.ndarray:
+    array.setflags(write=False)
+    return array
 
 
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Sweep:
-    """The runs of `fastgd.sweep`: `results` has one for each rate, in the order given."""
+    """The runs of `fastgd.sweep`, as read-only arrays whose first axes are those of the grid.
 
-    results: tuple[Result, ...]
+    It is also a sequence of `Result`s, with the last axis varying fastest, and `sweep[i, j]` is
+    the run at that place in the grid. Each is built when it is first asked for.
+
+    Attributes:
+        coef, intercept, status, n_iter: The final values.
+    """
+
+    def __init__(self, axes: dict[str, list[Any]], parts: Sequence[Part]) -> None:
+        self._axes, self._parts = axes, parts
+        self._shape = tuple(map(len, axes.values()))
+        self._order = np.argsort(np.concatenate([part.places for part in parts]), kind="stable")
+        self._part_ends = np.cumsum([len(part.places) for part in parts])
+        columns = zip(*(part.endings for part in parts), strict=True)
+        self._endings = Endings(*(np.concatenate(column)[self._order] for column in columns))
+        self._built: dict[int, Result] = {}
+        self.coef, self.intercept = map(
+            self._on_grid, (self._endings.coef, self._endings.intercept)
+        )
+        self.status, self.n_iter = map(self._on_grid, (self._endings.status, self._endings.n_iter))
+
+    def _on_grid(self, by_run: np.ndarray) -> np.ndarray:
+        return _read_only(by_run.reshape(self._shape + by_run.shape[1:]))
+
+    @property
+    def axes(self) -> dict[str, list[Any]]:
+        """The values of each option that varies, in the order of the grid."""
+        return {name: list(values) for name, values in self._axes.items()}
+
+    @functools.cached_property
+    def iteration(self) -> np.ndarray:
+        """The recorded steps, which are common to all runs, up to the end of the longest."""
+        steps = max((part.steps for part in self._parts), key=len)
+        return _read_only(np.append(steps, self.n_iter.max()))
+
+    @functools.cached_property
+    def cost(self) -> np.ndarray:
+        """By run and recorded step. From its last step on, a run keeps its final cost.
+
+        That is infinite if it diverged.
+        """
+        return self._by_step([part.costs for part in self._parts], self._endings.cost)
+
+    @functools.cached_property
+    def validation_cost(self) -> np.ndarray | None:
+        """As `cost`. None without a validation set."""
+        if not self._has_validation:
+            return None
+        tables = [part.validation_costs for part in self._parts]
+        return self._by_step(tables, self._endings.validation_cost)
+
+    @property
+    def _has_validation(self) -> bool:
+        return self._parts[0].validation_costs is not None
+
+    def _by_step(self, tables: list[Any], last: np.ndarray) -> np.ndarray:
+        costs = np.empty((len(self), len(self.iteration)))
+        for part, table in zip(self._parts, tables, strict=True):
+            costs[part.places, : table.shape[1]] = table
+        last = np.where(self._endings.status == Status.DIVERGED, np.inf, last)
+        np.copyto(costs, last[:, None], where=self.iteration >= self._endings.n_iter[:, None])
+        return self._on_grid(costs)
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def __getitem__(self, index: int | tuple[int, ...]) -> Result:
+        indexes, shape = (
+            (index, self._shape) if isinstance(index, tuple) else ((index,), (len(self),))
+        )
+        if len(indexes) != len(shape):
+            raise IndexError(f"give one index, or one for each of {', '.join(self._axes)}")
+        place = 0
+        for each, length in zip(map(operator.index, indexes), shape, strict=True):
+            if not -length <= each < length:
+                raise IndexError(f"index {index} is outside a sweep of shape {self._shape}")
+            place = place * length + each % length
+        if place not in self._built:
+            position = int(self._order[place])
+            number = int(self._part_ends.searchsorted(position, side="right"))
+            part = self._parts[number]
+            first = int(self._part_ends[number]) - len(part.places)
+            self._built[place] = part.result(position - first)
+        return self._built[place]
+
+    def __iter__(self) -> Iterator[Result]:
+        return map(self.__getitem__, range(len(self)))
+
+    @functools.cached_property
+    def results(self) -> tuple[Result, ...]:
+        """All the runs, with the last axis varying fastest."""
+        return tuple(self)
 
     @property
     def best(self) -> Result:
         """The run with the lowest final validation cost, or without one, the lowest cost.
 
-        Ties go to fewer steps. Runs that converged are tied, as are costs equal up to rounding.
+        Ties go to fewer steps. Runs that converged on one objective are tied, as are costs equal
+        up to rounding. Across penalties it needs a validation set.
         """
-        stable = [result for result in self.results if result.status != Status.DIVERGED]
-        if not stable:
+        endings = self._endings
+        has_one_objective = self._check_costs_compare()
+        costs = endings.validation_cost if self._has_validation else endings.cost
+        if (endings.status == Status.DIVERGED).all():
             raise DivergenceError("every run diverged: try smaller rates (see fastgd.curvature)")
-        lowest = min(stable, key=_final_cost)
-        tied = [
-            result
-            for result in stable
-            if math.isclose(_final_cost(result), _final_cost(lowest), rel_tol=_SAME_COST)
-            or (result.converged and lowest.converged and lowest._settings.tol <= _FINE_TOL)
+        (stable,) = ((endings.status != Status.DIVERGED) & ~np.isnan(costs)).nonzero()
+        if not len(stable):
+            raise ValueError("the sweep was interrupted before any stable run had a cost")
+        lowest = int(stable[costs[stable].argmin()])
+        is_tied = costs[stable] <= costs[lowest] * (1 + _SAME_COST)
+        if (
+            has_one_objective
+            and self[lowest].converged
+            and self[lowest].options["tol"] <= _FINE_TOL
+        ):
+            is_tied |= endings.status[stable] == Status.CONVERGED
+        tied = stable[is_tied]
+        return self[int(tied[endings.n_iter[tied].argmin()])]
+
+    def _check_costs_compare(self) -> bool:
+        """Returns whether all runs have the same objective."""
+        varies = [
+            name for name in ("l1", "l2", "huber_delta") if len(set(self._axes.get(name, ()))) > 1
         ]
-        return min(tied, key=lambda result: result.n_iter)
+        if "huber_delta" in varies:
+            raise ValueError(
+                "no run is best: each huber_delta has a loss of its own, in validation too. "
+                "Compare the runs by one measure, such as their score on held-out rows"
+            )
+        if varies and not self._has_validation:
+            raise ValueError(
+                f"no run is best: the costs under different {varies[0]} do not compare. "
+                "Pass validation=(X_val, y_val) to choose a penalty"
+            )
+        return not varies
 
     def to_frame(self) -> "pd.DataFrame":
-        """A pandas frame with a row for each rate."""
+        """A pandas frame with a row for each run, and a column for each axis."""
         import pandas as pd
 
-        names = "learning_rate", "status", "n_iter", "cost", "rmse", "r2"
-        frame = pd.DataFrame(
-            {name: [getattr(each, name) for each in self.results] for name in names}
-        )
-        if self.results and self.results[0].history.validation_cost is not None:
-            frame["validation_cost"] = [_final_cost(result) for result in self.results]
-        return frame.astype({"status": str})
+        indexes = np.unravel_index(np.arange(len(self)), self._shape)
+        columns = {
+            name: pd.Series(values, dtype=object if None in values else None).take(index).to_numpy()
+            for (name, values), index in zip(self._axes.items(), indexes, strict=True)
+        }
+        names = ["status", "n_iter", "cost", "rmse", "r2"] + [
+            "validation_cost"
+        ] * self._has_validation
+        return pd.DataFrame(columns | {name: getattr(self._endings, name) for name in names})
 
     def __repr__(self) -> str:
-        diverged = sum(result.status == Status.DIVERGED for result in self.results)
-        return f"Sweep({len(self.results)} rates, {diverged} diverged)"
+        grid = " × ".join(f"{len(values):,} {name}" for name, values in self._axes.items())
+        return f"Sweep({grid}, {np.count_nonzero(self.status == Status.DIVERGED):,} diverged)"
+
+    # A pickle holds the `Result`s, so that no private class becomes stored data.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"axes": self._axes, "results": self.results}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        results = state["results"]
+        rates = [result.learning_rate for result in results]  # the only axis of version 0.1.0
+        Sweep.__init__(
+            self,
+            state.get("axes", {"learning_rate": rates}),
+            [part_of(np.arange(len(results)), results)],
+        )
 
 
-def sweep(X: Any, y: Any, learning_rates: Iterable[float], **options: Unpack[Options]) -> Sweep:
-    """Run `fit` at each rate, reading and compressing the data only once.
+def sweep(X: Any, y: Any, learning_rates: Iterable[Any] | None = None, **options: Any) -> Sweep:
+    """Run `fit` on a grid of options. Runs that read the same rows share each pass over them.
 
-    Takes the options of `fit`, except `learning_rate` and `resume`. A run that diverges or
-    does not converge says so in its status, with no error or warning. After Ctrl-C, the
-    exception's `result` is the `Sweep` so far.
+    Each of `learning_rate`, `optimizer`, `momentum`, `batch_size`, `seed`, `l1`, `l2` and
+    `huber_delta` that is a list, a range or an array is an axis, in the order of the keywords.
+    `learning_rates` is the axis `learning_rate`, and comes first. Rates may be schedules. The
+    other options are those of `fit`, except `resume`. One that only some runs can use goes to
+    those.
+
+    A run that diverges or does not converge says so in its status, with no error or warning.
+    After Ctrl-C, the exception's `result` is the `Sweep` so far, whose runs can be resumed.
 
     Example:
         >>> runs = sweep([1, 2, 3, 4], [3, 5, 7, 9], [0.01, 0.1, 0.3], max_iter=100)
-        >>> runs.best.learning_rate, str(runs.results[-1].status)
+        >>> runs.best.learning_rate, str(runs.status[-1])
         (0.1, 'diverged')
     """
-    for name in "learning_rate", "resume":
-        if options.get(name) is not None:
-            raise ValueError(
-                f"sweep starts a run for each of learning_rates, so it takes no {name}"
-            )
-    if not isinstance(learning_rates, Iterable):
-        raise TypeError(f"learning_rates must be a sequence of numbers, not {learning_rates!r}")
-    rates = [positive("each of learning_rates", rate) for rate in learning_rates]
-    if not rates:
-        raise ValueError("learning_rates is empty")
-    results: list[Result] = []
+    jobs = None
     try:
-        plan = make_plan(X, y, {**options, "learning_rate": rates[0]}, runs=len(rates))
-        steps = plan.task.stop.max_iter
-        with Progress(plan.settings.progress, steps * len(rates)) as progress:
-            for rate in rates:
-                results.append(run(plan.at_rate(rate), progress))
-                if results[-1].status == Status.INTERRUPTED:
-                    raise KeyboardInterrupt
-                progress.earlier_steps += steps
+        grid = Grid(learning_rates, options)
+        planner = Planner(X, y, options, grid.common)
+        grid.check_fits(planner.data.d)
+        axes, threads = grid.axes(), usable_threads(grid.common.n_threads)
+        jobs = JobMaker(planner, grid.families(axes), threads).jobs()
+        with Progress(grid.common.progress, sum(job.steps for job in jobs)) as progress:
+            run_jobs(jobs, threads, progress)
+        return Sweep(axes, parts_of(jobs))
     except KeyboardInterrupt as interrupt:
-        interrupt.result = Sweep(tuple(results))  # type: ignore[attr-defined]
+        interrupt.result = jobs and Sweep(axes, parts_of(jobs))  # type: ignore[attr-defined]
         raise
-    return Sweep(tuple(results))

@@ -1,6 +1,5 @@
 """The scikit-learn estimator (the extra `sklearn`)."""
 
-import dataclasses
 import numbers
 from typing import Any, Self
 
@@ -16,7 +15,7 @@ with holding_interrupts():  # half an import of NumPy or Numba cannot be done ag
     from fastgd._data.queries import is_query
     from fastgd._extras import require
     from fastgd._fit import fit
-    from fastgd._options import DEFAULTS, PARAMETERS
+    from fastgd._options import OPTIONS
     from fastgd._prediction import predict, score
 
     require("sklearn", "sklearn")
@@ -59,10 +58,12 @@ def _row_weights(sample_weight: Any) -> Any:
 
 
 def _is_default(name: str, value: Any) -> bool:
-    return value is DEFAULTS[name] or np.array_equal(value, DEFAULTS[name])
+    default = OPTIONS[name].default
+    if value is default:
+        return True
+    return bool(default) and not isinstance(default, bool) and np.array_equal(value, default)
 
 
-@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class GDRegressor(RegressorMixin, BaseEstimator):
     """`fastgd.fit` as a scikit-learn regressor. The parameters are its options.
 
@@ -75,25 +76,61 @@ class GDRegressor(RegressorMixin, BaseEstimator):
     """
 
     # Written out, since scikit-learn and editors read the signature. A test holds it to `OPTIONS`.
-    learning_rate: float | Schedule | None = None
-    optimizer: str = "auto"
-    momentum: float = 0.9
-    max_iter: float | None = None
-    tol: float = 1e-10
-    step_tol: float | None = None
-    init: Any = None
-    loss: str = "half_mse"
-    huber_delta: float | None = None
-    l2: float = 0.0
-    l1: float = 0.0
-    fit_intercept: bool = True
-    standardize: bool = False
-    batch_size: int | None = None
-    seed: int = 0
-    history: Any = "auto"
-    engine: str = "auto"
-    n_threads: int | None = None
-    progress: bool | None = False
+    def __init__(
+        self,
+        *,
+        learning_rate: float | Schedule | None = None,
+        optimizer: str = "auto",
+        momentum: float = 0.9,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        average: bool | int = False,
+        max_iter: float | None = None,
+        tol: float = 1e-10,
+        step_tol: float | None = None,
+        init: Any = None,
+        loss: str = "half_mse",
+        huber_delta: float | None = None,
+        l2: float = 0.0,
+        l1: float = 0.0,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        batch_size: int | None = None,
+        seed: int = 0,
+        sampling: str = "shuffle",
+        drop_last: bool = False,
+        history: Any = "auto",
+        engine: str = "auto",
+        n_threads: int | None = None,
+        progress: bool | None = False,
+    ) -> None:
+        self.learning_rate = learning_rate
+        self.optimizer = optimizer
+        self.momentum = momentum
+        self.betas = betas
+        self.eps = eps
+        self.average = average
+        self.max_iter = max_iter
+        self.tol = tol
+        self.step_tol = step_tol
+        self.init = init
+        self.loss = loss
+        self.huber_delta = huber_delta
+        self.l2 = l2
+        self.l1 = l1
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.batch_size = batch_size
+        self.seed = seed
+        self.sampling = sampling
+        self.drop_last = drop_last
+        self.history = history
+        self.engine = engine
+        self.n_threads = n_threads
+        self.progress = progress
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(_DEFAULTS | state)  # an earlier release had fewer parameters
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -136,10 +173,9 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         X = self._validate(X, reset=True)
         _check_target(y)
         sample_weight = _row_weights(sample_weight)
-        options = {name: getattr(self, name) for name in _NAMES}  # quicker than get_params
-        for name in PARAMETERS:  # `fit` refuses even the default of one that it has no use for
-            if name in options and _is_default(name, options[name]):
-                del options[name]
+        # `fit` refuses even the default of an option that it has no use for.
+        values = ((name, getattr(self, name)) for name in _DEFAULTS)  # quicker than get_params
+        options = {name: value for name, value in values if not _is_default(name, value)}
         self.result_ = fit(X, y, sample_weight=sample_weight, validation=validation, **options)
         self.coef_, self.intercept_ = self.result_.coef.copy(), self.result_.intercept
         self.n_iter_ = self.result_.n_iter
@@ -162,4 +198,4 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         return score(X, y, sample_weight, self.coef_, self.intercept_, self._names_to_match(X))
 
 
-_NAMES = [field.name for field in dataclasses.fields(GDRegressor)]
+_DEFAULTS: dict[str, Any] = GDRegressor.__init__.__kwdefaults__ or {}

@@ -21,6 +21,7 @@ LAYERS = [
     "_cli",
     "plot sklearn datasets",
     "_fit _sweep _curvature",
+    "_sweeps",
     "_driver",
     "_diagnostics",
     "_plan _trend",

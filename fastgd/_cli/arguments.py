@@ -44,7 +44,8 @@ FIT_OPTIONS = {name: option for name, option in OPTIONS.items() if option.help}
 def _flag_details(option: Option) -> dict[str, Any]:
     if option.flag is not None:
         metavar, read, nargs = option.flag
-        return {"metavar": metavar, "type": read, "nargs": nargs}
+        alone = True if nargs == "?" else None  # the value of a flag that stands without one
+        return {"metavar": metavar, "type": read, "nargs": nargs, "const": alone}
     if isinstance(option.check, OneOf):
         return {"choices": option.check.choices}
     return {"action": argparse.BooleanOptionalAction}

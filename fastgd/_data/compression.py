@@ -6,7 +6,9 @@ from scipy.linalg import lapack
 from fastgd._data.data import Block, Data
 from fastgd._data.dense import NARROW_IF_SMALL, Dense
 from fastgd._data.statistics import Compression, merge_compressions
-from fastgd._kernels.losses import HALF_SQUARED
+from fastgd._kernels.layouts import Samples, Source, Staircase
+from fastgd._kernels.losses import HALF_SQUARED, Loss
+from fastgd._kernels.shared_gradient import BLOCK_ROWS
 from fastgd._kernels.simd import LANES
 from fastgd._linalg.factor import cholesky
 from fastgd._linalg.gram import factor_gram, triangle
@@ -141,3 +143,20 @@ def compressed_rows(data: Data, compression: Compression, centre: np.ndarray) ->
         table[1:] -= total / (root - 1)
     table += (compression.mean - centre) + compression.mean_error
     return Dense(table[:, :-1], table[:, -1], None, data.labels, data.n_threads)
+
+
+def staircase(data: Data, loss: Loss, centre: np.ndarray) -> Source:
+    """For a cohort: a row for the means and then the compression, as heavy as the data."""
+    compression = compress(data)
+    blocks = len(compression.rows) // BLOCK_ROWS + 1
+    cells = np.zeros((blocks * BLOCK_ROWS, data.d + 1))
+    cells[0] = (compression.mean - centre) + compression.mean_error
+    cells[1 : len(compression.rows) + 1] = compression.rows
+    root = compression.weight**0.5
+    cells *= root
+    y = cells[:, -1].copy()
+    cells[:, -1] = 0  # this column passes from y to the intercept
+    cells[0, -1] = root
+    firsts = cells.reshape(blocks, BLOCK_ROWS, -1).any(axis=1).argmax(axis=1).astype(np.int64)
+    firsts[0] = 0  # the first block overwrites the sums
+    return Source(Staircase(cells, firsts), Samples(y, None, None, None, len(y), data.d), loss)

@@ -165,13 +165,22 @@ class Data(abc.ABC):
     def stored_counts(self) -> np.ndarray:
         """About how many cells of each column are stored."""
 
-    def batch_source(self, loss: Loss, centre: np.ndarray | None, size: int) -> Source:
-        """For batches of so many rows, read in any order. Distributed data has none."""
+    def batch_source(self, loss: Loss, centre: np.ndarray | None, size: int, length: int) -> Source:
+        """For batches of `size` rows, in any order of `length` rows. Distributed data has none."""
+        raise NotImplementedError
+
+    def cohort_source(self, loss: Loss, centre: np.ndarray | None) -> Source:
+        """For passes that many runs share. Distributed data has none."""
         raise NotImplementedError
 
     def first_rows(self, count: int) -> "Data":
         """A view of so many rows or more, which keeps the statistics of the whole."""
         return self
+
+    @property
+    def is_small(self) -> bool:
+        """Whether one thread passes over it."""
+        return self.cells <= _cost_model.SERIAL_CELLS
 
     @property
     def pass_seconds(self) -> float:

@@ -128,6 +128,9 @@ class Dense(Local):
             edges[:-1] -= edges[:-1] % _EDGE_ROWS
         return in_segments(edges, blocks)
 
+    def _general_layout(self, centre: np.ndarray | None) -> tuple[Layout, np.ndarray | None]:
+        return self._layout, centre
+
     def _pass_layout(
         self, centre: np.ndarray | None, is_repeated: bool
     ) -> tuple[Layout, np.ndarray | None]:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fastgd._cost_model import SERIAL_CELLS
 from fastgd._data.checks import LARGEST, SMALLEST, refuse_bad_cells, refuse_magnitude
 from fastgd._data.convert import Labels
 from fastgd._data.data import BLOCK_CELLS, Block, Data, GradientPass, Merge, Reweigh, T
@@ -103,10 +102,6 @@ class Local(Data):
             values = np.ascontiguousarray(values, float)
         return for_kernels(values)
 
-    @property
-    def is_small(self) -> bool:
-        return self.cells <= SERIAL_CELLS
-
     @functools.cached_property
     def threads(self) -> int:
         return 1 if self.is_small else threads.usable_threads(self.n_threads)
@@ -117,10 +112,14 @@ class Local(Data):
         """For each kernel call of a pass, the edges of its blocks of rows."""
 
     @abc.abstractmethod
+    def _general_layout(self, centre: np.ndarray | None) -> tuple[Layout, np.ndarray | None]:
+        """The layout that serves any width, and the centre to use with it."""
+
     def _pass_layout(
         self, centre: np.ndarray | None, is_repeated: bool
     ) -> tuple[Layout, np.ndarray | None]:
         """The layout that is quickest to read in order, and the centre to use with it."""
+        return self._general_layout(centre)
 
     @abc.abstractmethod
     def _batch_layout(
@@ -160,11 +159,16 @@ class Local(Data):
             samples = samples._replace(y=for_kernels(np.zeros(self.n, self.y.dtype)))
         return LocalPass(self, Source(layout, samples, loss))
 
-    def batch_source(self, loss: Loss, centre: np.ndarray | None, size: int) -> Source:
+    def batch_source(self, loss: Loss, centre: np.ndarray | None, size: int, length: int) -> Source:
         layout, centre = self._batch_layout(centre, size)
         index_type = np.uint32 if self.n < 2**32 else np.uint64
-        order = np.zeros(self.n + 2 * LOOKAHEAD, index_type)  # prefetching reads past the end
+        room = max(self.n, length) + 2 * LOOKAHEAD  # prefetching reads past the end
+        order = np.zeros(room, index_type)
         return Source(layout, self.samples(centre)._replace(order=order), loss)
+
+    def cohort_source(self, loss: Loss, centre: np.ndarray | None) -> Source:
+        layout, centre = self._general_layout(centre)
+        return Source(layout, self.samples(centre), loss)
 
     def select(self, columns: np.ndarray | None, reweigh: Reweigh | None = None) -> "Local":
         X = self.X if columns is None else self._take_columns(columns)

@@ -122,9 +122,7 @@ class Sparse(Local):
         edges[-1] = self.n
         return in_segments(edges, blocks)
 
-    def _pass_layout(
-        self, centre: np.ndarray | None, is_repeated: bool
-    ) -> tuple[Layout, np.ndarray | None]:
+    def _general_layout(self, centre: np.ndarray | None) -> tuple[Layout, np.ndarray | None]:
         """The kernel moves the centre into the intercept, where a large offset would cancel digits.
 
         Such a column is stored in nearly every row anyway, so it is centred here, in a copy.
@@ -147,7 +145,7 @@ class Sparse(Local):
     def _batch_layout(
         self, centre: np.ndarray | None, size: int
     ) -> tuple[Layout, np.ndarray | None]:
-        return self._pass_layout(centre, is_repeated=True)
+        return self._general_layout(centre)
 
     def _take_columns(self, columns: np.ndarray) -> Any:
         return self.X[:, columns]

@@ -1,83 +1,209 @@
-"""Plain descent at a fixed rate, in closed form: any step costs as much as the first.
+"""Linear steps on a quadratic, in closed form: any step costs about as much as the first.
 
-Along an eigenvector of the Hessian each step multiplies the error by `1 - rate * eigenvalue`
-(Goh, "Why momentum really works", 2017).
+Along an eigenvector of the Hessian, a step multiplies the error and the velocity by a 2 × 2 matrix
+(Goh, "Why momentum really works", 2017). Its powers come from repeated squaring, which needs no
+roots, and so has no trouble at critical damping. Each is held less the identity, so that a slow
+mode keeps its digits.
+
+Arrays by *cell* have an entry for each mode, or in a group for each mode and run.
 """
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from fastgd._kernels.cost import value_and_gradient
-from fastgd._kernels.gradient import gradient_pass
+from fastgd._kernels.either import check, combine, pass_over, take_step
 from fastgd._kernels.jit import kernel, subroutine
 from fastgd._kernels.layouts import Source
-from fastgd._kernels.monitor import FAR, PAUSED, RUNNING, Monitor, check_stop, is_planned, record
-from fastgd._kernels.simd import LANES, fma, line, load, store
-from fastgd._kernels.step import Descent, take_step
+from fastgd._kernels.monitor import NO_STEP, PAUSED, RUNNING, Monitor
+from fastgd._kernels.simd import LANES, ONE, Pack, fma, line, load, splat, store
+from fastgd._kernels.step import Descent
 
-_LARGEST_EXPONENT = 700.0  # `exp` overflows from 709.8
+MATRIX = 4  # rows of cells: the entries of a matrix, column by column
+
+# The search for the first stop. The stop rule fails at `cleared` and holds at `stop`, if known.
+# Up to `dense_until` it may hold for one step and then fail again, so each is probed.
+SEARCH = np.dtype([("cleared", np.int64), ("stop", np.int64), ("dense_until", np.int64)])
+_PROBE_SPACING = 4  # each probe lies a quarter further from the origin than the last
+
+
+class Course(NamedTuple):
+    """The weights, or the velocity: `origin`, plus each mode's change times its direction."""
+
+    origin: np.ndarray
+    directions: np.ndarray
 
 
 class Trajectory(NamedTuple):
-    """After k steps the weights are `origin + sum(travel[i] * (1 - (1 - pull[i]) ** k))`."""
-
-    origin: np.ndarray
     origin_step: int
-    travel: np.ndarray  # for each eigenvector, the way along it from the origin to the optimum
-    pull: np.ndarray  # rate * eigenvalue
-    decay: np.ndarray  # log(abs(1 - pull))
-    rate: float
+    weights: Course
+    velocity: Course | None
+    errors: np.ndarray  # by cell, at the origin: 1, or 0 for a mode with a velocity of 1 instead
+    powers: np.ndarray  # for each bit b, the matrices of 2**b steps and of 2**b - 1 steps
 
 
 @subroutine
-def _jump(trajectory: Trajectory, step: int, weights: np.ndarray) -> None:
-    for j in range(0, len(weights), LANES):
-        store(weights, j, load(trajectory.origin, j, None))
+def _follow(
+    matrix: np.ndarray, at: int, error: Pack, velocity: Pack, changes: tuple[Pack, Pack]
+) -> tuple[Pack, Pack]:
+    """The `changes` of an error and a velocity, after the further steps of this matrix."""
+    of_error, of_velocity = changes
+    error += of_error
+    velocity += of_velocity
+    of_error = fma(load(line(matrix, 2), at, None), velocity, of_error)
+    of_error = fma(load(line(matrix, 0), at, None), error, of_error)
+    of_velocity = fma(load(line(matrix, 1), at, None), error, of_velocity)
+    of_velocity = fma(load(line(matrix, 3), at, None), velocity, of_velocity)
+    return of_error, of_velocity
+
+
+@subroutine
+def tabulate(one_step: np.ndarray, powers: np.ndarray) -> None:
+    """Fill `powers`, but for its matrix of no steps, which stays zero."""
+    for entry in range(MATRIX):
+        for at in range(0, one_step.shape[1], LANES):
+            store(line(powers[0, 0], entry), at, load(line(one_step, entry), at, None))
+    for bit in range(1, len(powers)):
+        for kind in range(2):
+            half, first, product = powers[bit - 1, 0], powers[bit - 1, kind], powers[bit, kind]
+            for column in range(2):
+                velocity = splat(column, ONE)
+                upper, lower = 2 * column, 2 * column + 1
+                for at in range(0, one_step.shape[1], LANES):
+                    so_far = load(line(first, upper), at, None), load(line(first, lower), at, None)
+                    of_error, of_velocity = _follow(half, at, 1 - velocity, velocity, so_far)
+                    store(line(product, upper), at, of_error)
+                    store(line(product, lower), at, of_velocity)
+
+
+@subroutine
+def _find_changes(trajectory: Trajectory, step: int, changes: np.ndarray) -> None:
+    """Of each cell's error and velocity since the origin, in the two rows of `changes`."""
+    errors, of_errors, of_velocities = trajectory.errors, line(changes, 0), line(changes, 1)
     steps = step - trajectory.origin_step
-    if not steps:
-        return
-    for mode in range(len(trajectory.pull)):
-        covered = -math.expm1(min(steps * trajectory.decay[mode], _LARGEST_EXPONENT))
-        if trajectory.pull[mode] > 1 and steps % 2:  # overshooting, so the error changes sign
-            covered = 2 - covered
-        travel = line(trajectory.travel, mode)
-        for j in range(0, len(weights), LANES):
-            store(weights, j, fma(load(travel, j, None), covered, load(weights, j, None)))
+    # Recorded steps have few bits set, but for a trail of ones, which one matrix covers.
+    bit = trailing_zeros(~steps)
+    steps >>= bit
+    trail = trajectory.powers[bit, 1]
+    zero = splat(0.0, ONE)
+    for at in range(0, len(errors), LANES):
+        error = load(errors, at, None)
+        of_error, of_velocity = _follow(trail, at, error, 1 - error, (zero, zero))
+        store(of_errors, at, of_error)
+        store(of_velocities, at, of_velocity)
+    while steps:
+        skipped = trailing_zeros(steps)
+        bit += skipped
+        steps = (steps >> skipped) - 1
+        matrix = trajectory.powers[bit, 0]
+        for at in range(0, len(errors), LANES):
+            error = load(errors, at, None)
+            so_far = load(of_errors, at, None), load(of_velocities, at, None)
+            of_error, of_velocity = _follow(matrix, at, error, 1 - error, so_far)
+            store(of_errors, at, of_error)
+            store(of_velocities, at, of_velocity)
+
+
+@subroutine
+def _set_velocity(descent: Descent, course: Course | None, changes: np.ndarray) -> None:
+    if course is not None:
+        combine(descent, course.origin, course.directions, changes[1], descent.state[0])
+
+
+@subroutine
+def _visit(
+    source: Source,
+    trajectory: Trajectory,
+    changes: np.ndarray,
+    descent: Descent,
+    monitor: Monitor,
+    rate: Any,
+    step: int,
+    is_recording: bool,
+) -> int:
+    """Cost and gradient come from a pass over the compressed rows, as in the `gram` engine."""
+    course, sums = trajectory.weights, descent.sums
+    # `step_tol` judges a real step, so one is taken from the step before.
+    judges_step = monitor.step_tol > 0 and step > trajectory.origin_step
+    for at in range(step - judges_step, step + 1):
+        _find_changes(trajectory, at, changes)
+        combine(descent, course.origin, course.directions, changes[0], descent.weights)
+        pass_over(descent, source, 0, source.samples.n, sums)
+        if at < step:
+            _set_velocity(descent, trajectory.velocity, changes)
+            monitor.counters["movement"] = take_step(descent, monitor, sums, 1.0, rate, at)
+    monitor.counters["step"] = step
+    return check(descent, monitor, True, is_recording)
+
+
+@subroutine
+def _next_probe(trajectory: Trajectory, monitor: Monitor, search: Any) -> int:
+    cleared = search["cleared"]
+    before_last = monitor.max_iter - 1  # it shows a rising cost
+    if cleared >= before_last:
+        return monitor.max_iter
+    if monitor.counters["threshold"] < 0 and not monitor.step_tol:
+        return before_last  # only an overflow could stop the run, and that lasts
+    if cleared < search["dense_until"]:
+        return cleared + 1
+    return min(cleared + 1 + (cleared - trajectory.origin_step) // _PROBE_SPACING, before_last)
+
+
+@subroutine
+def march(
+    source: Source,
+    trajectory: Trajectory,
+    changes: np.ndarray,
+    search: Any,
+    descent: Descent,
+    monitor: Monitor,
+    rate: Any,
+    visits: int,
+) -> int:
+    """Find the first stop by probes and bisection, and then visit the recorded steps up to it.
+
+    It pauses after so many `visits`, at the last step that it has reached for good.
+    """
+    reached, status = monitor.counters["step"], RUNNING
+    for left in range(visits, -1, -1):
+        cleared, stop = search["cleared"], search["stop"]
+        is_probe = left > 0 and stop != cleared + 1
+        if left == 0:
+            step = reached
+        elif stop == NO_STEP:
+            step = _next_probe(trajectory, monitor, search)
+        elif is_probe:
+            step = cleared + (stop - cleared) // 2
+        else:
+            step = min(monitor.records.steps[monitor.counters["recorded"]], stop)
+        status = _visit(source, trajectory, changes, descent, monitor, rate, step, not is_probe)
+        if is_probe and status == RUNNING:
+            search["cleared"] = step
+        elif is_probe:
+            search["stop"] = step
+        elif status != RUNNING:  # the run may yet go on, if its proof fails
+            search["cleared"], search["stop"] = step - 1, step
+            break
+        else:
+            reached = step
+            if step == stop:
+                search["cleared"], search["stop"] = step, NO_STEP
+    _set_velocity(descent, trajectory.velocity, changes)
+    return PAUSED if status == RUNNING else status
 
 
 @kernel
-def visit(
+def descend(
     source: Source,
     trajectory: Trajectory,
+    one_step: np.ndarray,
+    changes: np.ndarray,
+    search: Any,
     descent: Descent,
     monitor: Monitor,
-    steps: np.ndarray,
-    is_recording: bool,
+    rate: float,
+    visits: int,
 ) -> int:
-    """Go to each of `steps` until the stop rule says so, and return the status.
-
-    Cost and gradient come from a pass over the compressed rows, as in the `gram` engine.
-    """
-    X, samples, loss = source
-    weights, sums = descent.weights, descent.sums
-    for step in steps:
-        has_left_origin = step > trajectory.origin_step
-        movement = FAR if has_left_origin else monitor.counters["movement"]
-        # `step_tol` judges a real step, so one is taken from the step before.
-        first = step - 1 if has_left_origin and monitor.step_tol > 0 else step
-        for at in range(first, step + 1):
-            _jump(trajectory, at, weights)
-            gradient_pass(X, samples, loss, weights, 0, samples.n, sums)
-            if at < step:
-                movement = take_step(descent, monitor, sums, 1.0, trajectory.rate, at)
-
-        cost, squared_norm = value_and_gradient(descent.terms, weights, sums, descent.gradient)
-        monitor.counters["step"] = step
-        if is_recording and is_planned(monitor, step):
-            record(monitor, weights, cost)
-        status = check_stop(monitor, step, cost, squared_norm, movement)
-        if status != RUNNING:
-            return status
-    return PAUSED
+    tabulate(one_step, trajectory.powers)
+    return march(source, trajectory, changes, search, descent, monitor, rate, visits)

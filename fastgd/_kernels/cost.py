@@ -38,15 +38,33 @@ class CostTerms(NamedTuple):
     inverse_scale: np.ndarray
     inverse_spread: np.ndarray
     d: int
+    has_penalty: bool
     has_l1: bool
     is_standardized: bool
 
 
+# These three take a vector of weights: neighbours in one run, or the same weight in several runs.
+
+
 @subroutine
-def smooth_gradient(terms: CostTerms, weight: Pack, sums: np.ndarray, j: int, boost: float) -> Pack:
-    """Of all but L1, for the weights from `j` on. `sums` cover `1 / boost` of the rows."""
-    of_ridge = load(terms.l2, j, None) * weight
-    return fma(load(sums, j, None), load(terms.gradient_factor, j, None) * boost, of_ridge)
+def smooth_gradient(sums: Pack, factor: Pack, l2: Pack, weight: Pack) -> Pack:
+    """Of all but L1. `factor` turns the sums of a pass into means."""
+    return fma(sums, factor, l2 * weight)
+
+
+@subroutine
+def add_twice_penalty(has_l1: bool, l2: Pack, l1: Pack, weight: Pack, total: Pack) -> Pack:
+    total = fma(l2 * weight, weight, total)
+    return fma(l1 + l1, absolute(weight), total) if has_l1 else total
+
+
+@subroutine
+def least_subgradient(has_l1: bool, l1: Pack, weight: Pack, gradient: Pack) -> Pack:
+    if not has_l1:
+        return gradient
+    pull = l1 * weight / absolute(weight)
+    absorbed = clip(-1.0 * gradient, l1)  # at zero the penalty absorbs what it can
+    return gradient + where_above(weight, 0.0, pull, absorbed)
 
 
 @shared_kernel
@@ -62,15 +80,12 @@ def value_and_gradient(
     twice_penalty = squared_norm = splat(0.0, ONE)
     for j in range(0, d + 1, LANES):
         weight = load(weights, j, None)
-        partial = smooth_gradient(terms, weight, sums, j, 1.0)
+        l2, l1 = load(terms.l2, j, None), load(terms.l1, j, None)
+        factor = load(terms.gradient_factor, j, None)
+        partial = smooth_gradient(load(sums, j, None), factor, l2, weight)
         store(gradient, j, partial)
-        twice_penalty = fma(load(terms.l2, j, None) * weight, weight, twice_penalty)
-        if terms.has_l1:
-            l1 = load(terms.l1, j, None)
-            twice_penalty = fma(l1 + l1, absolute(weight), twice_penalty)
-            pull = l1 * weight / absolute(weight)
-            absorbed = clip(-1.0 * partial, l1)  # at zero the penalty absorbs what it can
-            partial += where_above(weight, 0.0, pull, absorbed)
+        twice_penalty = add_twice_penalty(terms.has_l1, l2, l1, weight, twice_penalty)
+        partial = least_subgradient(terms.has_l1, l1, weight, partial)
         centred = fma(load(terms.offset, j, None), -by_intercept, partial)
         scaled = centred * load(terms.inverse_spread, j, None)
         squared_norm = fma(scaled, scaled, squared_norm)

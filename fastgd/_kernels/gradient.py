@@ -100,11 +100,11 @@ def gradient_by_blocks(
     for block in prange(len(edges) - 1):
         start, stop = edges[block], edges[np.int64(block) + 1]
         gradient_pass(X, samples, loss, weights, start, stop, line(sums, block))
-    _add_blocks(sums, len(edges) - 1)
+    add_blocks(sums, len(edges) - 1)
 
 
 @subroutine
-def _add_blocks(sums: np.ndarray, count: int) -> None:
+def add_blocks(sums: np.ndarray, count: int) -> None:
     first = line(sums, 0)
     for block in range(1, count):
         for j in range(0, sums.shape[1], LANES):

@@ -115,6 +115,11 @@ def subroutine(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def inlined(function: Function) -> Function:
+    """As `subroutine`, but pasted in before typing: only so can it return a view or a record."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
 def as_subroutine(compiled: Any) -> Function:
     """A kernel without its entry for Python, which is slow to compile if it takes many arrays."""
     return subroutine(compiled.py_func)

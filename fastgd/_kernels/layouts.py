@@ -53,7 +53,14 @@ class CSR(NamedTuple):
     starts: np.ndarray
 
 
-Layout = Any  # one of the five above
+class Staircase(NamedTuple):
+    """Compressed rows for a cohort: mostly a triangle, whose zeros need not be multiplied."""
+
+    cells: np.ndarray  # whole blocks of rows, with a last column for the intercept
+    firsts: np.ndarray  # for each block, the first column that is not zero
+
+
+Layout = Any  # one of the above
 
 
 class Samples(NamedTuple):

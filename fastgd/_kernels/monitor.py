@@ -12,6 +12,8 @@ RUNNING, PAUSED, SMALL_GRADIENT, MAX_ITER, STEP_TOL, STALLED, DIVERGED = range(7
 # How far the last step moved the weights.
 FAR, WITHIN_STEP_TOL, NOT_AT_ALL = range(3)
 
+NO_STEP = -1
+
 # A cost above this has diverged. Data is limited to 1e100, so no sane cost is near it, and
 # the weights are still finite.
 OVERFLOW = 1e250
@@ -53,8 +55,8 @@ def is_planned(monitor: Monitor, step: int) -> bool:
 
 
 @subroutine
-def record(monitor: Monitor, weights: np.ndarray, cost: float) -> None:
-    """Fill the next row of the records."""
+def record(monitor: Monitor, weights: np.ndarray, cost: Any) -> None:
+    """Fill the next row of the records. A cost of NaN is left for the solver to measure."""
     records, row = monitor.records, monitor.counters["recorded"]
     for j in range(records.weights.shape[1]):
         records.weights[row, j] = weights[j]

@@ -4,12 +4,12 @@ Their steps are those of `torch.optim`. Each is a NamedTuple of its parameters, 
 code can take it and be cached. `_options.OPTIMIZERS` gives them their public names.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgd._kernels.jit import compiled_method, subroutine
-from fastgd._kernels.simd import ONE, Pack, fma, load, root, splat, store, where_above
+from fastgd._kernels.simd import Pack, fma, load, root, store, where_above
 
 Arrays = tuple[np.ndarray, ...]  # one for each of `state_names`, with an entry for each weight
 
@@ -17,16 +17,25 @@ Arrays = tuple[np.ndarray, ...]  # one for each of `state_names`, with an entry 
 # which some processors are slow at.
 _TINY = 1e-290
 
-_BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8  # the defaults of Kingma and Ba
-# Powers are slow, and from these steps on each beta's is below half a machine epsilon.
-_BETA1_FADED, _BETA2_FADED = 400, 40_000
+# Powers are slow, and after so many times `1 / (1 - beta)` steps they are below a machine epsilon.
+_FADED = 40
+
+
+class Recurrence(NamedTuple):
+    """`direction = of_gradient * gradient + of_velocity * velocity`, and then
+    `velocity = decay * velocity + gradient`. On a quadratic, such steps have a closed form.
+    """
+
+    of_gradient: Any  # each is a number, or an array of them for many runs
+    of_velocity: Any
+    decay: Any
 
 
 class Optimizer:
     """`weights -= rate * direction`. Theory and advice follow from the facts declared here."""
 
     state_names: tuple[str, ...] = ()  # state starts at zero, and is saved under these names
-    is_plain = False  # the direction is the gradient, so a closed form and sparse steps apply
+    is_plain = False  # the direction is the gradient, so sparse steps apply
     is_adaptive = False  # it divides by the gradient's size, so weights move by about the rate
 
     @property
@@ -38,6 +47,11 @@ class Optimizer:
     def stability_limit(self) -> float:
         """Unless adaptive: on a quadratic it blows up once `rate * eigenvalue` exceeds this."""
         return 2.0
+
+    @property
+    def recurrence(self) -> Recurrence | None:
+        """If it has this form. Its state is then the velocity, or nothing."""
+        return None
 
     def direction(self, state: Arrays, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
         """Compiled: update `state` for the vector of weights from `j` on, at a step from 0.
@@ -57,6 +71,7 @@ class GradientDescent(NamedTuple("GradientDescent", []), Optimizer):
     """`direction = gradient`"""
 
     is_plain = True
+    recurrence = Recurrence(1.0, 0.0, 0.0)
 
     def direction(self, state: Arrays, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
         return gradient, 1.0
@@ -75,6 +90,10 @@ class Momentum(NamedTuple("Momentum", [("momentum", float)]), Optimizer):
     def stability_limit(self) -> float:
         return 2 + 2 * self.momentum
 
+    @property
+    def recurrence(self) -> Recurrence:
+        return Recurrence(1.0, self.momentum, self.momentum)
+
     def direction(self, state: Arrays, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
         return _accelerate(state, self.momentum, gradient, j)
 
@@ -85,6 +104,10 @@ class Nesterov(Momentum):
     @property
     def stability_limit(self) -> float:
         return (2 + 2 * self.momentum) / (1 + 2 * self.momentum)
+
+    @property
+    def recurrence(self) -> Recurrence:
+        return Recurrence(1 + self.momentum, self.momentum**2, self.momentum)
 
     def direction(self, state: Arrays, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
         velocity, gain = _accelerate(state, self.momentum, gradient, j)
@@ -100,7 +123,7 @@ def _accelerate(state: Arrays, momentum: float, gradient: Pack, j: int) -> tuple
     return velocity, 1 / (1 - momentum)
 
 
-class Adam(NamedTuple("Adam", []), Optimizer):
+class Adam(NamedTuple("Adam", [("betas", tuple[float, float]), ("eps", float)]), Optimizer):
     """The running mean of the gradient over the root of its mean square (Kingma and Ba, 2015)."""
 
     state_names = "mean", "mean_square"
@@ -108,15 +131,16 @@ class Adam(NamedTuple("Adam", []), Optimizer):
 
     def direction(self, state: Arrays, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
         means, squares = state
+        beta1, beta2 = self.betas
         mean = load(means, j, None)
-        mean = fma(gradient - mean, 1 - _BETA1, mean)
+        mean = fma(gradient - mean, 1 - beta1, mean)
         store_decaying(means, j, mean)
-        square = fma(gradient * (1 - _BETA2), gradient, load(squares, j, None) * _BETA2)
+        square = fma(gradient * (1 - beta2), gradient, load(squares, j, None) * beta2)
         store_decaying(squares, j, square)
 
-        mean_bias = 1 - _BETA1 ** (step + 1.0) if step < _BETA1_FADED else 1.0
-        square_bias = 1 - _BETA2 ** (step + 1.0) if step < _BETA2_FADED else 1.0
-        gain = splat(1.0, ONE) / (root(square * (1 / square_bias)) + _EPSILON)
+        mean_bias = 1 - beta1 ** (step + 1.0) if step * (1 - beta1) < _FADED else 1.0
+        square_bias = 1 - beta2 ** (step + 1.0) if step * (1 - beta2) < _FADED else 1.0
+        gain = 1 / (root(square * (1 / square_bias)) + self.eps)
         return mean * gain * (1 / mean_bias), gain
 
 

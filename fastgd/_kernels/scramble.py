@@ -7,6 +7,8 @@ import numpy as np
 
 from fastgd._kernels.jit import subroutine
 
+SHUFFLE, REPLACE, CYCLIC = range(3)  # how mini-batches draw their rows
+
 # SplitMix64's constants. All are unsigned, since a signed operand would change the result's type.
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 _FIRST_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
@@ -43,18 +45,30 @@ def hash_key(counter: int) -> float:
 
 
 @subroutine
-def shuffle(order: np.ndarray, n: int, seed: int, epoch: int) -> None:
-    """Fill `order[:n]` with this epoch's permutation, whatever it held.
+def _random_below(limit: int, counter: int) -> np.uint64:
+    bits = scramble(counter) >> _SPARE_BITS
+    fraction = np.int64(bits) * _FRACTION_UNIT
+    # Floats convert faster to a signed type, and an unsigned index needs no test of its sign.
+    return np.uint64(np.int64(fraction * limit))
 
-    This is the inside-out form of the Fisher-Yates shuffle: Knuth, "The Art of Computer
+
+@subroutine
+def draw_rows(order: np.ndarray, length: int, n: int, sampling: int, seed: int, epoch: int) -> None:
+    """Fill `order` with the `length` rows of this epoch, out of `n`, whatever it held.
+
+    The shuffle is the inside-out form of Fisher and Yates's: Knuth, "The Art of Computer
     Programming", volume 2, section 3.4.2.
     """
     seed_counter = np.int64(scramble(seed))
     epoch_counter = np.int64(scramble(seed_counter + epoch))
-    for i in range(n):
-        bits = scramble(epoch_counter + i) >> _SPARE_BITS
-        fraction = np.int64(bits) * _FRACTION_UNIT
-        # One of 0..i. Floats convert faster to a signed type; an unsigned index needs no sign test.
-        other = np.uint64(np.int64(fraction * (i + 1)))
-        order[i] = order[other]
-        order[other] = i
+    if sampling == SHUFFLE:
+        for i in range(n):
+            other = _random_below(i + 1, epoch_counter + i)
+            order[i] = order[other]
+            order[other] = i
+    elif sampling == REPLACE:
+        for i in range(length):
+            order[i] = _random_below(n, epoch_counter + i)
+    else:
+        for i in range(length):
+            order[i] = i

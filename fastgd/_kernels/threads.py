@@ -1,10 +1,12 @@
 """When parallel kernels may run. Otherwise their serial twins do, and give the same bits."""
 
+import contextlib
 import functools
 import multiprocessing
 import os
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +102,17 @@ class _Pace:
 
 
 _pace = _Pace()
+
+
+@contextlib.contextmanager
+def only_serial_launches() -> Iterator[None]:
+    """For a caller whose own threads take all the cores."""
+    is_ours = _pool.acquire(blocking=False)
+    try:
+        yield
+    finally:
+        if is_ours:
+            _pool.release()
 
 
 def launch(twins: Twins, threads: int, estimate: float, *arguments: Any) -> None:

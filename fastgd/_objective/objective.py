@@ -142,6 +142,7 @@ class Objective:
             inverse_scale=inverse_scale,
             inverse_spread=inverse_spread,
             d=d,
+            has_penalty=self.penalty != NO_PENALTY,
             has_l1=self.penalty.l1 > 0,
             is_standardized=self.is_standardized,
         )

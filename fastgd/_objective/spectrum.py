@@ -100,6 +100,12 @@ class Spectrum:
             travel = np.vstack([travel, -outside])
         return eigenvalues, travel * self._inverse_scale
 
+    def split(self, vector: np.ndarray) -> np.ndarray:
+        """For each mode of `travel_from`, its part of a vector in the optimizer's units."""
+        right = self.modes.right
+        parts = (right @ vector)[:, None] * right
+        return np.vstack([parts, vector - parts.sum(axis=0)]) if self.modes.rest else parts
+
     def _operator(self) -> tuple[Operator, np.ndarray]:
         """The Hessian's product with a vector, which takes one pass, and a vector to start from."""
         gram_product = self._data.gram_product(self._centre)

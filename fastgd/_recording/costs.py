@@ -24,7 +24,7 @@ _AFFORDABLE_PASSES = 64  # the most that a default history spends on compressing
 _LEAST_SPEED_UP = 2  # or the compressed rows are not worth their memory
 
 
-def _break_even(objective: Objective) -> float:
+def break_even_costs(objective: Objective) -> float:
     """How many costs it takes to repay compressing the rows."""
     data = objective.data
     by_pass = _cost_model.step_seconds(data)
@@ -37,7 +37,7 @@ def _break_even(objective: Objective) -> float:
 def has_cheap_costs(objective: Objective) -> bool:
     """Whether a default history can afford a few hundred of its costs, either way."""
     is_small = _cost_model.has_short_passes(objective.data)
-    return is_small or _break_even(objective) <= _AFFORDABLE_PASSES
+    return is_small or break_even_costs(objective) <= _AFFORDABLE_PASSES
 
 
 def first_compressed_step(
@@ -49,7 +49,7 @@ def first_compressed_step(
     as compressing would. That takes at most twice as long as the better choice (the ski-rental
     rule: Karlin, Manasse, Rudolph and Sleator, "Competitive snoopy caching", 1988).
     """
-    break_even = _break_even(objective) / runs
+    break_even = break_even_costs(objective) / runs
     if wanted is None or break_even == math.inf:
         return NEVER
     if isinstance(wanted, tuple):  # the number of costs is known

@@ -17,6 +17,7 @@ from fastgd._recording.costs import NEVER, Wanted, has_cheap_costs
 _MOST_ROWS = 1000  # of a default history, before its last step: more than a picture resolves
 _MOST_CELLS = 2**19  # wide data gets fewer rows, to stay within 4 MB...
 _DATA_PER_CELL = 50  # ...unless it dwarfs them anyway
+_MOST_SWEEP_CELLS = 2**21  # 16 MB for all the runs of a sweep
 _FINEST_BITS = 10  # every step up to 2**10, which is more than `_MOST_ROWS`
 _BATCH_BITS = 4  # eight places to an octave
 _OPENING_STEPS = 100  # mini-batches record all of these, since a run may stop at any step
@@ -29,28 +30,34 @@ _NUMBERS_BESIDE_COEF = 5  # in a row: the intercept, both costs, and the step as
 _MEMORY_IF_UNKNOWN = 2**34  # bytes; Windows has no `sysconf`
 
 
-def default_rows(data: Data) -> int:
+def default_rows(data: Data, runs: int = 1) -> int:
     """The most rows that a default history may hold before its last step."""
     cells = max(_MOST_CELLS, data.cells // _DATA_PER_CELL)
+    cells = min(cells, max(cells, _MOST_SWEEP_CELLS) // runs)
     row_cells = data.d + 2  # with the intercept and the cost
     return min(max(cells // row_cells, 1), _MOST_ROWS)
 
 
 def planned_steps(
-    wanted: Wanted, last: int, per_epoch: int, training: Objective, held_out: Objective | None
+    wanted: Wanted,
+    last: int,
+    per_epoch: int,
+    training: Objective,
+    held_out: Objective | None,
+    runs: int = 1,
 ) -> np.ndarray:
     """The steps to record up to `last`, then `NEVER`. The run's final step is added later."""
     data = training.data
     if isinstance(wanted, str):
         if per_epoch == 1:
-            return _full_batch_plan(last, default_rows(data))
+            return _full_batch_plan(last, default_rows(data, runs))
         is_cheap = has_cheap_costs(training) and (held_out is None or has_cheap_costs(held_out))
-        return _mini_batch_plan(last, default_rows(data), per_epoch, is_cheap)
+        return _mini_batch_plan(last, default_rows(data, runs), per_epoch, is_cheap)
     if isinstance(wanted, int):
-        _check_fits(last // wanted + 2, data.d)
+        _check_fits(last // wanted + 2, data.d, runs)
         return np.append(np.arange(0, last + 1, wanted, dtype=np.int64), NEVER)
     listed = [step for step in wanted or () if 0 < step <= last]
-    _check_fits(len(listed) + 2, data.d)
+    _check_fits(len(listed) + 2, data.d, runs)
     return np.array([0, *listed, NEVER], np.int64)
 
 
@@ -122,14 +129,19 @@ def kept_on_resume(earlier: np.ndarray, planned: np.ndarray, room: int) -> np.nd
     return kept
 
 
-def _check_fits(rows: int, d: int) -> None:
-    size = _FLOAT_BYTES * rows * (d + _NUMBERS_BESIDE_COEF)
-    memory = _MEMORY_IF_UNKNOWN
-    if hasattr(os, "sysconf"):
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    limit = memory // 2
+def memory_limit() -> int:
+    """In bytes: half of the machine's."""
+    if not hasattr(os, "sysconf"):
+        return _MEMORY_IF_UNKNOWN // 2
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
+
+
+def _check_fits(rows: int, d: int, runs: int) -> None:
+    size, limit = _FLOAT_BYTES * runs * rows * (d + _NUMBERS_BESIDE_COEF), memory_limit()
     if size > limit:
+        each = f" for each of {runs:,} runs" if runs > 1 else ""
         raise ValueError(
-            f"this history would take {size / 1e9:,.1f} GB ({rows:,} rows of {d + 1:,} weights), "
-            f"and the limit here is {limit / 1e9:,.1f} GB: record fewer steps or use history='auto'"
+            f"this history would take {size / 1e9:,.1f} GB ({rows:,} rows of {d + 1:,} weights"
+            f"{each}), and the limit here is {limit / 1e9:,.1f} GB: record fewer steps or use "
+            "history='auto'"
         )

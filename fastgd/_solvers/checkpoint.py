@@ -11,7 +11,7 @@ from fastgd._objective import Objective
 
 State = Mapping[str, Any]  # numbers, and arrays whose last axis runs over the weights
 
-_NO_THRESHOLD = -1.0  # no gap is below this
+NO_THRESHOLD = -1.0  # no gap is below this
 
 
 class Checkpoint(NamedTuple):
@@ -35,4 +35,4 @@ class Checkpoint(NamedTuple):
 
 def first_threshold(objective: Objective, tol: float) -> float:
     """The stop rule's. A run lowers it if the proof of convergence fails there."""
-    return objective.threshold(tol) if tol else _NO_THRESHOLD
+    return objective.threshold(tol) if tol else NO_THRESHOLD

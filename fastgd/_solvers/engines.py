@@ -42,7 +42,9 @@ ENGINES = {
     "fused": Engine((FullBatch, MiniBatch, LeastSquares, LBFGS, ProxNewton), False, ""),
     "gram": Engine((FullBatch, LeastSquares, ProxNewton), True, "use engine='auto' or 'fused'"),
     "spectral": Engine(
-        (ClosedForm,), True, "it runs plain descent at a fixed learning_rate; use engine='auto'"
+        (ClosedForm,),
+        True,
+        "it runs gd, momentum or nesterov at a fixed learning_rate; use engine='auto'",
     ),
 }
 
@@ -55,17 +57,17 @@ def _obstacle_to_compression(task: Task) -> Obstacle | None:
     return None if can_factor(task.objective.data) else Obstacle.MANY_COLUMNS
 
 
-def quickest_engine(task: Task, steps: int, recorded: int, earlier: str | None) -> str:
-    """For so many steps, of which so many are recorded. A resumed run had an `earlier` engine."""
+def quickest_engine(task: Task, steps: int, runs: float, earlier: str | None) -> str:
+    """For so many runs of so many steps. A resumed run had an `earlier` engine."""
     if task.textbook is None:
         return _self_tuning_engine(task)
-    if earlier is None and steps * step_seconds(task.objective.data) < LEAST_FACTOR_SECONDS:
+    if earlier is None and runs * steps * step_seconds(task.objective.data) < LEAST_FACTOR_SECONDS:
         return "fused"  # it is done before any other could start
     seconds = {}
     for name, engine in ENGINES.items():
         solver = engine.solver_for(task)
         if not isinstance(solver, Obstacle):
-            seconds[name] = solver.seconds(engine.version_of(task), steps, recorded)
+            seconds[name] = solver.seconds(engine.version_of(task), steps, runs)
     quickest = min(seconds, key=seconds.__getitem__)
     if earlier in seconds and seconds[earlier] < seconds[quickest] + _LOYALTY_SECONDS:
         return earlier

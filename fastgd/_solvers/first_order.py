@@ -1,29 +1,23 @@
 """What the solvers of textbook steps share: the optimizer's state, and the proof at the end."""
 
 import functools
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from fastgd._cost_model import step_seconds
 from fastgd._kernels.buffers import aligned_zeros
-from fastgd._kernels.monitor import SMALL_GRADIENT, STALLED
-from fastgd._kernels.step import Burst, Descent
-from fastgd._linalg.vectors import inner
+from fastgd._kernels.monitor import NO_STEP
+from fastgd._kernels.step import Average, Burst, Descent
 from fastgd._objective.point import Point
+from fastgd._recording.costs import CostMeter
+from fastgd._solvers import confirmation
 from fastgd._solvers.checkpoint import Checkpoint, State
-from fastgd._solvers.proof import UNPROVED, Proof
-from fastgd._solvers.rates import scheduled_rates
-from fastgd._solvers.solver import NO_STEP, STATUSES, Solver, burst_sizes
+from fastgd._solvers.rates import SCHEDULE_STEPS, scheduled_rates
+from fastgd._solvers.solver import STATUSES, Solver, burst_sizes
 from fastgd._solvers.task import Obstacle, Task
 from fastgd._status import Status
-
-_SCHEDULE_STEPS = 2**15  # rates asked for at once: they should stay in cache
-# The distance from the optimum may exceed the scaled gradient by this much, as it does at a
-# condition number of a million.
-_SLACK = 1e3
-_TIGHTENING = 4  # of the threshold after a failed proof, beyond what it lacked: proofs stay few
-_PROOF_SECONDS = 1.0  # what the proof may spend on a factor, beyond the run's own time
 
 
 class FirstOrder(Solver):
@@ -46,6 +40,12 @@ class FirstOrder(Solver):
         if start.step > 0:
             for name, array in self._state.items():
                 array[:] = start.array(name)
+        average = None
+        if self.textbook.average_after is not None:
+            average = Average(self.textbook.average_after, gradient_pass.padded_weights.copy())
+            self._state["iterate"] = gradient_pass.weights
+            if start.step > 0:
+                gradient_pass.weights[:] = start.array("iterate")
         self.descent = Descent(
             terms=self.evaluate.terms,
             optimizer=optimizer,
@@ -54,6 +54,7 @@ class FirstOrder(Solver):
             sums=gradient_pass.padded_sums,
             gradient=self.evaluate.padded_gradient,
             previous=np.zeros(len(gradient_pass.padded_weights)),
+            average=average,
         )
 
     def _padded_zeros(self, count: int) -> np.ndarray:
@@ -61,7 +62,15 @@ class FirstOrder(Solver):
 
     @property
     def weights(self) -> np.ndarray:
-        return self.gradient_pass.weights
+        """The mean of the iterates, if that is what the run reports."""
+        iterate, average = self.gradient_pass.weights, self.descent.average
+        return iterate if average is None else average.mean[: len(iterate)]
+
+    def checkpoint(self) -> Checkpoint:
+        checkpoint = super().checkpoint()
+        if self.textbook.is_mean_at(checkpoint.step):  # the stop rule saw the iterate's cost
+            return checkpoint._replace(cost=math.nan)
+        return checkpoint
 
     def state(self) -> State:
         return {name: array.copy() for name, array in self._state.items()}
@@ -73,7 +82,7 @@ class FirstOrder(Solver):
     @functools.cached_property
     def burst_sizes(self) -> Iterator[int]:
         if self.textbook.is_scheduled:
-            return burst_sizes(self.step_seconds(), _SCHEDULE_STEPS)
+            return burst_sizes(self.step_seconds(), SCHEDULE_STEPS)
         return burst_sizes(self.step_seconds())
 
     def next_burst(self) -> Burst:
@@ -82,32 +91,31 @@ class FirstOrder(Solver):
         rates = scheduled_rates(rate, first, until) if callable(rate) else np.array([rate])
         return Burst(first, until, rates)
 
+    @functools.cached_property
+    def _meter(self) -> CostMeter:
+        first = 0 if self.task.is_compressed else self.task.first_compressed_step
+        return CostMeter(self.objective, first, is_repeated=True)
+
+    def measure_records(self, first: int) -> None:
+        """Those from row `first` on that the loop has left without a cost."""
+        steps, weights, costs = self.records
+        (rows,) = np.isnan(costs[first : self.recorded]).nonzero()
+        if len(rows):
+            rows += first
+            costs[rows] = self._meter.costs(steps[rows], weights[rows])
+
     def confirm(self, code: int) -> Status | None:
-        """The compiled loop stops at a small gradient, which is no proof. This asks for one.
-
-        A run that rounding has stalled may likewise turn out to be close enough.
-        """
-        if code not in (SMALL_GRADIENT, STALLED):
+        """The run's status for a code of the stop rule; None if it goes on."""
+        task, step = self.task, self.step
+        if not confirmation.needs_proof(task, code, step):
             return STATUSES.get(code)
-        proof = Proof(self.objective, _SLACK * self.task.stop.tol)
-        point = self._centred_point()
-        run_seconds = self.step / self.textbook.per_epoch * step_seconds(self.objective.data)
-        gap = proof.gap(point, _PROOF_SECONDS + run_seconds)
-        if gap <= proof.threshold:
-            return Status.CONVERGED
-        if code == STALLED or not point.squared_norm:
-            return Status.STALLED
-        shortfall = _TIGHTENING if gap == UNPROVED else gap / proof.threshold
-        self.counters["threshold"] = point.squared_norm / shortfall / _TIGHTENING
-        self.counters["checked_step"] = NO_STEP  # another reason to stop may hold here
-        return None
-
-    def _centred_point(self) -> Point:
-        """Where the run is, with the intercept at the column means, as the proof takes it."""
-        coordinates = self.objective.coordinates
-        weights = self.weights.copy()
-        weights[-1] += inner(coordinates.offset, weights)
-        gradient = self.evaluate.gradient - self.evaluate.gradient[-1] * coordinates.offset
-        point = Point(weights, float(self.counters["cost"]), gradient, 0.0)
-        scaled = point.least_subgradient(self.objective.penalty.l1) * coordinates.inverse_spread
-        return point._replace(squared_norm=inner(scaled, scaled))
+        if self.textbook.is_mean_at(step):
+            point = self.new_evaluator()(self.weights)
+        else:
+            point = Point(self.weights, float(self.counters["cost"]), self.evaluate.gradient, 0.0)
+        threshold = float(self.counters["threshold"])
+        status, threshold = confirmation.confirm(task, code, step, point, threshold)
+        if status is None:
+            self.counters["threshold"] = threshold
+            self.counters["checked_step"] = NO_STEP  # another reason to stop may hold here
+        return status

@@ -1,4 +1,4 @@
-"""Stochastic descent (Robbins and Monro, 1951) on batches of rows that are reshuffled each epoch.
+"""Stochastic descent (Robbins and Monro, 1951) on batches of rows that are drawn each epoch.
 
 Its steps need no cost, so the loop records only their weights. They are measured here, out of the
 stop rule's sight, and so what is recorded cannot change a run.
@@ -7,17 +7,40 @@ stop rule's sight, and so what is recorded cannot change a run.
 import numpy as np
 
 from fastgd._cost_model import batch_step_seconds
-from fastgd._kernels.layouts import CSR
-from fastgd._kernels.mini_batch import Batches, LazyWeights, check_all_rows, descend, take_batches
+from fastgd._kernels.lazy import LARGEST_SCALE, LARGEST_SCALE_IF_AVERAGED, LazySum, LazyWeights
+from fastgd._kernels.mini_batch import Batches, check_all_rows, descend, take_batches
 from fastgd._kernels.monitor import PAUSED, RUNNING
 from fastgd._kernels.step import Burst
-from fastgd._recording.costs import CostMeter
 from fastgd._solvers.checkpoint import Checkpoint, State
 from fastgd._solvers.first_order import FirstOrder
 from fastgd._solvers.task import Task
 from fastgd._status import Status
 
 _NO_EPOCH = -1
+
+
+def batches_of(task: Task, sums: np.ndarray) -> Batches:
+    objective, textbook = task.objective, task.textbook
+    assert textbook is not None and textbook.batch_size is not None
+    size, length = textbook.batch_size, textbook.epoch_length
+    return Batches(
+        source=objective.data.batch_source(objective.loss, objective.pass_centre, size, length),
+        size=size,
+        per_epoch=textbook.per_epoch,
+        length=length,
+        sampling=textbook.sampling,
+        seed=textbook.seed,
+        drawn_epoch=np.array([_NO_EPOCH], np.int64),
+        sums=sums,
+    )
+
+
+def is_lazy(task: Task) -> bool:
+    """Whether a step need touch only the columns that its batch stores."""
+    objective, textbook = task.objective, task.textbook
+    assert textbook is not None
+    visits_all = objective.penalty.l1 or objective.is_standardized or task.stop.step_tol
+    return objective.data.is_sparse and textbook.optimizer.is_plain and not visits_all
 
 
 class MiniBatch(FirstOrder):
@@ -32,39 +55,32 @@ class MiniBatch(FirstOrder):
 
     def __init__(self, task: Task, start: Checkpoint) -> None:
         super().__init__(task, start)
-        objective, textbook = self.objective, self.textbook
-        assert textbook.batch_size is not None
-        size = textbook.batch_size
-        self._batches = Batches(
-            source=objective.data.batch_source(objective.loss, objective.pass_centre, size),
-            size=size,
-            per_epoch=textbook.per_epoch,
-            seed=textbook.seed,
-            shuffled_epoch=np.array([_NO_EPOCH], np.int64),
-            sums=self._padded_zeros(1)[0],
-        )
-        self._lazy = self._lazy_weights() if self._can_be_lazy() else None
-        self._meter = CostMeter(objective, task.first_compressed_step, is_repeated=True)
+        self._batches = batches_of(task, self._padded_zeros(1)[0])
+        self._lazy = self._lazy_weights() if is_lazy(task) else None
         if self.gradient_pass.is_serial:
-            self.evaluate(start.weights)  # Ctrl-C will need this, and must not wait for a compiler
-
-    def _can_be_lazy(self) -> bool:
-        """Whether a step need touch only the columns that its batch stores."""
-        objective = self.objective
-        visits_all = objective.penalty.l1 or objective.is_standardized or self.task.stop.step_tol
-        is_sparse = isinstance(self._batches.source.X, CSR)
-        return is_sparse and self.textbook.optimizer.is_plain and not visits_all
+            self.evaluate(
+                self.gradient_pass.weights
+            )  # Ctrl-C will need this, and must not wait for a compiler
 
     def _lazy_weights(self) -> LazyWeights:
-        start = self.start
-        if "scale" not in start.state:
-            return LazyWeights(start.weights.copy(), np.ones(1))
-        return LazyWeights(start.array("scaled_weights"), np.array([start.state["scale"]], float))
+        start, after = self.start, self.textbook.average_after
+        was_lazy = "scale" in start.state
+        scaled = start.array("scaled_weights") if was_lazy else self.gradient_pass.weights.copy()
+        scale = np.array([start.state.get("scale", 1.0)], float)
+        if after is None:
+            return LazyWeights(scaled, scale, LARGEST_SCALE, None)
+        rest = start.array("sum_rest") if was_lazy else max(start.step - after, 0) * start.weights
+        total = LazySum(after, rest, np.array([start.state.get("sum_factor", 0.0)], float))
+        return LazyWeights(scaled, scale, LARGEST_SCALE_IF_AVERAGED, total)
 
     def state(self) -> State:
-        if self._lazy is None:
-            return super().state()
-        return {"scaled_weights": self._lazy.scaled.copy(), "scale": self._lazy.scale.item()}
+        state = dict(super().state())
+        if self._lazy is not None:
+            scaled, scale, _, total = self._lazy
+            state |= {"scaled_weights": scaled.copy(), "scale": scale.item()}
+            if total is not None:
+                state |= {"sum_rest": total.rest.copy(), "sum_factor": total.factor.item()}
+        return state
 
     def step_seconds(self) -> float:
         return batch_step_seconds(self.objective.data, self.textbook.per_epoch)
@@ -77,7 +93,7 @@ class MiniBatch(FirstOrder):
         else:
             code = self._descend_in_parallel(burst)
         status = self.confirm(code)
-        self._measure_records(earlier)
+        self.measure_records(earlier)
         return status
 
     def _descend_in_parallel(self, burst: Burst) -> int:
@@ -87,13 +103,6 @@ class MiniBatch(FirstOrder):
             if code != RUNNING:
                 return code
         return PAUSED
-
-    def _measure_records(self, first: int) -> None:
-        steps, weights, costs = self.records
-        (rows,) = np.isnan(costs[first : self.recorded]).nonzero()
-        if len(rows):
-            rows += first
-            costs[rows] = self._meter.costs(steps[rows], weights[rows])
 
     @property
     def latest_cost(self) -> float:

@@ -6,7 +6,11 @@ import numpy as np
 
 from fastgd._checks import Schedule
 from fastgd._kernels.optimizers import Optimizer
+from fastgd._kernels.scramble import REPLACE
 from fastgd._objective import Objective
+from fastgd._solvers.task import Textbook
+
+SCHEDULE_STEPS = 2**15  # rates asked for at once: they should stay in cache
 
 _MOST_OF_LIMIT = 0.75  # as much as 1 / L ever is of the stable limit of Nesterov's method
 _DIGITS = 3  # of a default rate, so that no engine or layout changes it
@@ -23,19 +27,20 @@ def stable_limit(objective: Objective, optimizer: Optimizer) -> float:
     return optimizer.stability_limit / largest if largest else math.inf
 
 
-def default_rate(objective: Objective, optimizer: Optimizer, batch_size: int | None) -> float:
+def default_rate(objective: Objective, textbook: Textbook) -> float:
     """A safe rate."""
     largest, n = objective.spectrum.largest, objective.data.n
-    size = min(batch_size or n, n)
+    optimizer, size = textbook.optimizer, min(textbook.batch_size or n, n)
     if not largest:
         return 1.0
     unit = min(1.0, _MOST_OF_LIMIT * optimizer.stability_limit)
     if optimizer.is_adaptive:
         quietness = min(size / min(n, _QUIET_BATCH), 1) ** 0.5
         rate = _ADAPTIVE_SHARE * _typical_weight(objective) * quietness
-    elif size < n:
-        noise = _BATCH_MARGIN * _batch_noise(objective, size)
-        last_noise = _LAST_BATCH_MARGIN * _batch_noise(objective, n % size or size)
+    elif textbook.is_batched:
+        noise = _BATCH_MARGIN * _batch_noise(objective, textbook, size)
+        last_size = textbook.epoch_length % size or size
+        last_noise = _LAST_BATCH_MARGIN * _batch_noise(objective, textbook, last_size)
         rate = unit / (largest + optimizer.gain * max(noise, last_noise))  # momentum adds noise up
     else:
         rate = unit / largest
@@ -49,10 +54,17 @@ def _typical_weight(objective: Objective) -> float:
     return (objective.loss.multiple * mean_square / objective.spectrum.largest) ** 0.5 or 1.0
 
 
-def _batch_noise(objective: Objective, size: int) -> float:
+def noise_share(n: int, size: int, with_replacement: bool) -> float:
+    """The variance of the mean of a batch, as a share of that of one of the `n` rows."""
+    if with_replacement:
+        return 1 / size
+    return (n - size) / (size * (n - 1)) if size < n else 0.0
+
+
+def _batch_noise(objective: Objective, textbook: Textbook, size: int) -> float:
     """What sampling adds to the curvature: the expected smoothness of Gower and others (2019)."""
-    n = objective.data.n
-    return (n - size) / (size * (n - 1)) * objective.spectrum.largest_of_a_row
+    share = noise_share(objective.data.n, size, textbook.sampling == REPLACE)
+    return share * objective.spectrum.largest_of_a_row
 
 
 def scheduled_rates(schedule: Schedule, first: int, until: int) -> np.ndarray:

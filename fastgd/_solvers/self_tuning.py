@@ -100,9 +100,9 @@ class SelfTuning(Solver):
         self._solved: tuple[Point, np.ndarray] | None = None
         self._is_converged = False
 
-    def _new_evaluator(self) -> Evaluator:
+    def new_evaluator(self) -> Evaluator:
         """Compressed rows have the errors of QR, which the weakest directions do not stand."""
-        evaluator = super()._new_evaluator()
+        evaluator = super().new_evaluator()
         if self.task.is_compressed and self.hessian.exact.condition > MAX_CONDITION:
             return self.objective.evaluator(is_repeated=False)
         return evaluator

@@ -8,14 +8,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastgd._kernels import monitor
-from fastgd._kernels.monitor import COUNTERS, Monitor, Records
+from fastgd._kernels.monitor import COUNTERS, NO_STEP, Monitor, Records
 from fastgd._objective.evaluator import Evaluator
 from fastgd._solvers.checkpoint import Checkpoint, State
 from fastgd._solvers.task import Obstacle, Task
 from fastgd._status import Status
 
 BURST_SECONDS = 0.04  # too short to notice after Ctrl-C, and long beside a return to Python
-NO_STEP = -1
 
 STATUSES = {  # the codes that end a run
     monitor.SMALL_GRADIENT: Status.CONVERGED,
@@ -39,8 +38,8 @@ class Solver(abc.ABC):
         """Why it cannot take this task, if so."""
 
     @classmethod
-    def seconds(cls, task: Task, steps: int, recorded: int) -> float:
-        """For so many steps, where other engines could take the same ones."""
+    def seconds(cls, task: Task, steps: int, runs: float) -> float:
+        """For so many runs of so many steps, where other engines could take the same ones."""
         return math.inf
 
     @classmethod
@@ -51,7 +50,7 @@ class Solver(abc.ABC):
 
     def __init__(self, task: Task, start: Checkpoint, can_stall: bool = False) -> None:
         self.task, self.objective, self.start = task, task.objective, start
-        self.evaluate = self._new_evaluator()
+        self.evaluate = self.new_evaluator()
 
         counters = np.zeros(1, COUNTERS)[0]
         counters["step"] = start.step
@@ -67,10 +66,8 @@ class Solver(abc.ABC):
         stop = task.stop
         self.monitor = Monitor(stop.max_iter, stop.step_tol, can_stall, self.records, counters)
 
-    def _new_evaluator(self) -> Evaluator:
-        if self.task.is_compressed:
-            return self.objective.compressed_evaluator(self.task.has_many_passes)
-        return self.objective.evaluator(self.task.has_many_passes)
+    def new_evaluator(self) -> Evaluator:
+        return self.task.evaluator()
 
     @abc.abstractmethod
     def advance(self) -> Status | None:

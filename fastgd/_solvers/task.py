@@ -8,6 +8,7 @@ import numpy as np
 from fastgd._checks import Schedule
 from fastgd._kernels.optimizers import Optimizer
 from fastgd._objective import Objective
+from fastgd._objective.evaluator import Evaluator
 from fastgd._recording.costs import NEVER
 
 _NO_STEPS = np.array([NEVER], np.int64)
@@ -24,8 +25,12 @@ class Textbook(NamedTuple):
 
     optimizer: Optimizer
     rate: float | Schedule
+    average_after: int | None  # the step after which the mean of the iterates is reported
     batch_size: int | None
+    is_batched: bool  # one batch of all the rows is not
+    epoch_length: int  # rows
     per_epoch: int  # steps
+    sampling: int  # one of the codes in `_kernels.scramble`
     seed: int
 
     @property
@@ -33,9 +38,13 @@ class Textbook(NamedTuple):
         return callable(self.rate)
 
     @property
-    def is_batched(self) -> bool:
-        """A batch as large as the data is not."""
-        return self.per_epoch > 1
+    def repeats_itself(self) -> bool:
+        """Whether a step that changes nothing means that no later one will."""
+        varies = self.is_scheduled or self.is_batched or self.average_after is not None
+        return self.optimizer.is_plain and not varies
+
+    def is_mean_at(self, step: int) -> bool:
+        return self.average_after is not None and step > self.average_after
 
 
 class Task(NamedTuple):
@@ -53,6 +62,11 @@ class Task(NamedTuple):
         """Enough to repay compiling for this very width. A self-tuning descent takes few."""
         return self.textbook is not None
 
+    def evaluator(self) -> Evaluator:
+        if self.is_compressed:
+            return self.objective.compressed_evaluator(self.has_many_passes)
+        return self.objective.evaluator(self.has_many_passes)
+
 
 class Obstacle(enum.Enum):
     """Why a solver cannot take a task. Messages fill the options in."""
@@ -60,6 +74,7 @@ class Obstacle(enum.Enum):
     SELF_TUNING = "the self-tuning descent"
     TEXTBOOK = "textbook steps"
     SCHEDULE = "a rate schedule"
+    AVERAGE = "average"
     BATCHES = "batch_size"
     OPTIMIZER = "optimizer={optimizer!r}"
     LOSS = "loss={loss!r}"

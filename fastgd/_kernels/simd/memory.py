@@ -12,10 +12,11 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from fastgd._kernels.jit import operation
 from fastgd._kernels.simd.cells import Cells, define_on_cells
-from fastgd._kernels.simd.emitter import INT64, ZERO, Definition, Emitter, define_absent
+from fastgd._kernels.simd.emitter import INT64, ZERO, Definition, Emitter, define, define_absent
 from fastgd._kernels.simd.pack import LANES, VECTOR, PackType, count_of
 from fastgd._kernels.simd.shuffles import deinterleave
 
@@ -128,20 +129,44 @@ def gather(typing: Any, array: types.Type, indexes: types.Type) -> Definition:
 
 @operation
 def broadcast(typing: Any, array: types.Type, index: types.Type, like: types.Type) -> Definition:
-    """As many vectors as `like` has, the k-th filled with `array[index + k]`. None gives None."""
+    """As many vectors as `like` has, the k-th filled with `array[index + k]`. None gives None.
+
+    With a tuple of arrays that is `array[k][index]`, and with a tuple of indexes `array[index[k]]`.
+    """
     kinds = array, index, like
     if array == types.none:
         return define_absent(kinds)
     count = count_of(like)
 
-    def body(emit: Emitter, array: Cells, index: ir.Value, _: Any) -> ir.Value:
-        vectors = []
-        for k in range(count):
-            cell = array.read_cell(emit.ir.add(index, INT64(k)))
-            vectors.append(array.widen(emit.splat(cell)))
-        return emit.pack(vectors)
+    def body(emit: Emitter, array: Cells | list[Cells], index: Any, _: Any) -> ir.Value:
+        if isinstance(array, list):
+            places = [(each, index) for each in array]
+        elif isinstance(index, list):
+            places = [(array, each) for each in index]
+        else:
+            places = [(array, emit.ir.add(index, INT64(k))) for k in range(count)]
+        return emit.pack([cells.widen(emit.splat(cells.read_cell(at))) for cells, at in places])
 
     return define_on_cells(PackType(count), kinds, body)
+
+
+@operation
+def load_fields(typing: Any, fields: types.Type, index: types.Type) -> Definition:
+    """A NamedTuple of the same class, with the vector at `index` in place of each array."""
+    is_array = [isinstance(kind, types.Array) for kind in fields]
+    if not any(is_array):
+        return define(fields, (fields, index), lambda emit, value, _: value)
+    kinds = [PackType(1) if loads else kind for kind, loads in zip(fields, is_array, strict=True)]
+    returns = types.BaseTuple.from_types(kinds, fields.instance_class)
+
+    def body(emit: Emitter, value: ir.Value, at: ir.Value) -> ir.Value:
+        members = cgutils.unpack_tuple(emit.ir, value)
+        for k, kind in enumerate(fields):
+            if is_array[k]:
+                members[k] = emit.pack([Cells(emit, kind, members[k]).read_vector(at, None)])
+        return emit.context.make_tuple(emit.ir, returns, members)
+
+    return define(returns, (fields, index), body)
 
 
 @operation

@@ -1,0 +1,302 @@
+"""The fused kernel for a group of runs, with one in each lane: a cell, once loaded, serves all.
+
+Weights and sums are in the order of `gradient`, with a whole vector in place of each number.
+Without `with_gradient`, only the last of the sums is filled: twice the loss.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import prange
+
+from fastgd._kernels.gradient import Pointer, add_blocks
+from fastgd._kernels.jit import by_class, parallel_kernel, subroutine
+from fastgd._kernels.layouts import CSR, ColumnMajor, Layout, RowMajor, Samples, Staircase
+from fastgd._kernels.losses import Loss, accumulate
+from fastgd._kernels.simd import (
+    FOUR,
+    LANES,
+    ONE,
+    Pack,
+    broadcast,
+    dot,
+    fma,
+    line,
+    load,
+    load_fields,
+    load_strip,
+    numbers,
+    prefetch,
+    splat,
+    store,
+)
+
+# Rows in a block. So many sums at once hide the latency of an addition, and fit the registers.
+BLOCK_ROWS = 8
+_BLOCK = ONE * BLOCK_ROWS
+_CELLS_PER_LINE = 8  # of float64, in the cache
+# Rows are requested about as long before their turn as memory takes to deliver them.
+_BLOCK_LOOKAHEAD, _ROW_LOOKAHEAD = 2 * BLOCK_ROWS, 4
+
+Rows = Any  # what a layout knows some rows by
+
+
+def _pointers(X: RowMajor, members: tuple[int, ...]) -> Rows:
+    return line(X.cells, members)
+
+
+def _first_number(X: ColumnMajor, members: tuple[int, ...]) -> Rows:
+    return members[0]  # the rows of this layout are read in order
+
+
+def _down_rows(X: RowMajor, rows: Rows, j: int) -> Pack:
+    return broadcast(rows, j, _BLOCK)
+
+
+def _down_column(X: ColumnMajor, rows: Rows, j: int) -> Pack:
+    return broadcast(line(X, j), rows, _BLOCK)
+
+
+def _along_row(X: RowMajor, row: Rows, j: int, like: Any) -> Pack:
+    return broadcast(row[0], j, like)
+
+
+def _along_columns(X: ColumnMajor, row: Rows, j: int, like: Any) -> Pack:
+    return broadcast(line(X, numbers(None, j, 1, None, like)), row, like)
+
+
+def _prefetch_rows(X: RowMajor, rows: Rows, j: int) -> None:
+    if j % _CELLS_PER_LINE == 0:
+        prefetch(rows, j)
+
+
+def _prefetch_column(X: ColumnMajor, rows: Rows, j: int) -> None:
+    prefetch(line(X, j), rows)
+
+
+_rows = by_class({RowMajor: _pointers, Staircase: _pointers, ColumnMajor: _first_number})
+# Column j of a block, and some cells of one row from j on: each cell fills a vector.
+_down = by_class({RowMajor: _down_rows, Staircase: _down_rows, ColumnMajor: _down_column})
+_along = by_class({RowMajor: _along_row, ColumnMajor: _along_columns})
+_prefetch = by_class({RowMajor: _prefetch_rows, ColumnMajor: _prefetch_column})
+
+
+@subroutine
+def _add_up(pack: Pack, start: Pack) -> Pack:
+    return dot(pack, splat(1.0, pack), start)
+
+
+@subroutine
+def _block_derivatives(
+    X: Layout,
+    samples: Samples,
+    loss: Loss,
+    weights: Pointer,
+    members: tuple[int, ...],
+    coming: Rows | None,
+    columns: tuple[int, int],
+    intercept: Pack,
+) -> tuple[Pack, Pack]:
+    """For each row of a block, the derivative of its loss, and twice that loss."""
+    rows = _rows(X, members)
+    residuals = intercept - broadcast(samples.y, members, _BLOCK)
+    for j in range(columns[0], columns[1]):
+        if coming is not None:
+            _prefetch(X, coming, j)
+        x = _down(X, rows, j) - broadcast(samples.centre, j, ONE)
+        residuals = fma(x, load(weights, j * LANES, None), residuals)
+    row_weights = broadcast(samples.sample_weight, members, _BLOCK)
+    return accumulate(loss, residuals, row_weights, splat(0.0, _BLOCK))
+
+
+@subroutine
+def _add_block_gradient(
+    X: Layout,
+    samples: Samples,
+    members: tuple[int, ...],
+    columns: tuple[int, int],
+    derivatives: Pack,
+    sums: Pointer,
+    is_first: bool,
+) -> None:
+    rows = _rows(X, members)
+    for j in range(columns[0], columns[1]):
+        x = _down(X, rows, j) - broadcast(samples.centre, j, ONE)
+        so_far = splat(0.0, ONE) if is_first else load(sums, j * LANES, None)
+        store(sums, j * LANES, dot(x, derivatives, so_far))
+
+
+@subroutine
+def _row_residual(
+    X: Layout, samples: Samples, weights: Pointer, member: tuple[int], coming: Rows
+) -> Pack:
+    """Four columns at a time, since one sum would wait for each of its additions."""
+    centre, d, row = samples.centre, samples.d, _rows(X, member)
+    whole = d - d % len(FOUR)
+    fitted = splat(0.0, FOUR)
+    for j in range(0, whole, len(FOUR)):
+        _prefetch(X, coming, j)
+        x = _along(X, row, j, FOUR) - broadcast(centre, j, FOUR)
+        fitted = fma(x, load_strip(weights, j * LANES, None, FOUR), fitted)
+    residual = load(weights, d * LANES, None) - broadcast(samples.y, member, ONE)
+    for j in range(whole, d):
+        _prefetch(X, coming, j)
+        x = _along(X, row, j, ONE) - broadcast(centre, j, ONE)
+        residual = fma(x, load(weights, j * LANES, None), residual)
+    return _add_up(fitted, residual)
+
+
+def _dense_pass(
+    X: Layout,
+    samples: Samples,
+    loss: Loss,
+    weights: Pointer,
+    start: int,
+    stop: int,
+    sums: Pointer,
+    with_gradient: bool,
+) -> None:
+    """Whole blocks of rows, and then the rest one by one."""
+    _, sample_weight, centre, order, _, d = samples
+    intercept = load(weights, d * LANES, None)
+    by_intercept = losses = splat(0.0, ONE)
+    rest = stop - (stop - start) % BLOCK_ROWS
+    for i in range(start, rest, BLOCK_ROWS):
+        members = numbers(order, i, 1, None, _BLOCK)
+        coming = _rows(X, numbers(order, i + _BLOCK_LOOKAHEAD, 1, None, _BLOCK))
+        derivatives, block_losses = _block_derivatives(
+            X, samples, loss, weights, members, coming, (0, d), intercept
+        )
+        losses = _add_up(block_losses, losses)
+        if with_gradient:
+            by_intercept = _add_up(derivatives, by_intercept)
+            _add_block_gradient(X, samples, members, (0, d), derivatives, sums, i == start)
+    for i in range(rest, stop):
+        member = numbers(order, i, 1, None, ONE)
+        next_row = _rows(X, numbers(order, i + _ROW_LOOKAHEAD, 1, None, ONE))
+        residual = _row_residual(X, samples, weights, member, next_row)
+        row_weight = broadcast(sample_weight, member, ONE)
+        derivative, losses = accumulate(loss, residual, row_weight, losses)
+        by_intercept += derivative
+        row = _rows(X, member)
+        for j in range(d if with_gradient else 0):
+            x = _along(X, row, j, ONE) - broadcast(centre, j, ONE)
+            so_far = splat(0.0, ONE) if i == start else load(sums, j * LANES, None)
+            store(sums, j * LANES, fma(x, derivative, so_far))
+    store(sums, d * LANES, by_intercept)
+    store(sums, (d + 1) * LANES, losses)
+
+
+def _staircase_pass(
+    X: Staircase,
+    samples: Samples,
+    loss: Loss,
+    weights: Pointer,
+    start: int,
+    stop: int,
+    sums: Pointer,
+    with_gradient: bool,
+) -> None:
+    """Always over all rows. The intercept is a column like any other."""
+    zero = losses = splat(0.0, ONE)
+    for block in range(len(X.firsts)):
+        members = numbers(None, block * BLOCK_ROWS, 1, None, _BLOCK)
+        columns = X.firsts[block], samples.d + 1
+        derivatives, block_losses = _block_derivatives(
+            X, samples, loss, weights, members, None, columns, zero
+        )
+        losses = _add_up(block_losses, losses)
+        if with_gradient:
+            _add_block_gradient(X, samples, members, columns, derivatives, sums, block == 0)
+    store(sums, (samples.d + 1) * LANES, losses)
+
+
+def _sparse_pass(
+    X: CSR,
+    samples: Samples,
+    loss: Loss,
+    weights: Pointer,
+    start: int,
+    stop: int,
+    sums: Pointer,
+    with_gradient: bool,
+) -> None:
+    """Centring would fill the zeros, so the centre goes into the intercept instead."""
+    y, sample_weight, centre, order, _, d = samples
+    zero = by_intercept = losses = splat(0.0, ONE)
+    intercept = load(weights, d * LANES, None)
+    for j in range(d):
+        store(sums, j * LANES, zero)
+        if _is_given(centre):
+            shift = zero - broadcast(centre, j, ONE)
+            intercept = fma(shift, load(weights, j * LANES, None), intercept)
+    for position in range(start, stop):
+        row = numbers(order, position, 1, None, ONE)
+        first, last = X.starts[row[0]], X.starts[row[0] + 1]
+        residual = intercept - broadcast(y, row, ONE)
+        for entry in range(first, last):
+            at = np.int64(X.columns[entry]) * LANES
+            residual = fma(load(weights, at, None), X.values[entry], residual)
+        row_weight = broadcast(sample_weight, row, ONE)
+        derivative, losses = accumulate(loss, residual, row_weight, losses)
+        by_intercept += derivative
+        for entry in range(first, last if with_gradient else first):
+            at = np.int64(X.columns[entry]) * LANES
+            store(sums, at, fma(derivative, X.values[entry], load(sums, at, None)))
+    for j in range(d if _is_given(centre) else 0):
+        shift = zero - broadcast(centre, j, ONE)
+        store(sums, j * LANES, fma(shift, by_intercept, load(sums, j * LANES, None)))
+    store(sums, d * LANES, by_intercept)
+    store(sums, (d + 1) * LANES, losses)
+
+
+@subroutine
+def _is_given(centre: np.ndarray | None) -> bool:
+    return centre is not None
+
+
+shared_pass = by_class(
+    {
+        RowMajor: _dense_pass,
+        ColumnMajor: _dense_pass,
+        Staircase: _staircase_pass,
+        CSR: _sparse_pass,
+    }
+)
+
+
+@parallel_kernel
+def shared_gradient_by_blocks(
+    X: Layout,
+    samples: Samples,
+    loss: Loss,
+    weights: np.ndarray,
+    groups: np.ndarray,
+    edges: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """As `gradient_by_blocks`, for these groups. All but the first find a block in the cache.
+
+    `weights` has a row for each group. A row of `sums` is all of theirs, one after another.
+    """
+    for block in prange(len(edges) - 1):
+        start, stop = edges[block], edges[np.int64(block) + 1]
+        _pass_by_groups(X, samples, loss, weights, groups, start, stop, sums[block])
+    add_blocks(sums, len(edges) - 1)
+
+
+@subroutine
+def _pass_by_groups(
+    X: Layout,
+    samples: Samples,
+    loss: Loss,
+    weights: np.ndarray,
+    groups: np.ndarray,
+    start: int,
+    stop: int,
+    sums: np.ndarray,
+) -> None:
+    for k in range(len(groups)):
+        group = groups[k]
+        own_loss, own_sums = load_fields(loss, group * LANES), sums[group * weights.shape[1] :]
+        shared_pass(X, samples, own_loss, line(weights, group), start, stop, own_sums, True)

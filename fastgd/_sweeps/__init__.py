@@ -1,0 +1,1 @@
+"""Many runs on one data set: their grid, their cohorts, and the threads that they share."""

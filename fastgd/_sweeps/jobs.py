@@ -1,0 +1,237 @@
+"""Sharing a sweep's runs out: into cohorts where that pays, and otherwise one by one.
+
+Which runs form a group follows from the grid alone. The number of threads only decides how many
+groups make a job, and so it changes no bit.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastgd import _cost_model, _driver
+from fastgd._data.compression import staircase
+from fastgd._interrupts import holding_interrupts
+from fastgd._kernels.layouts import Source
+from fastgd._kernels.simd import LANES
+from fastgd._objective import Objective
+from fastgd._options import LOSSES, Settings
+from fastgd._plan import Plan, Planner
+from fastgd._recording.costs import NEVER, break_even_costs
+from fastgd._result import Result
+from fastgd._solvers.closed_form import ClosedForm
+from fastgd._solvers.mini_batch import MiniBatch, is_lazy
+from fastgd._solvers.rates import default_rate
+from fastgd._solvers.task import Task
+from fastgd._status import Status
+from fastgd._sweeps.cohort import Cohort, Sources
+from fastgd._sweeps.grid import Family
+from fastgd._sweeps.methods import (
+    ClosedFormCohort,
+    FullBatchCohort,
+    MiniBatchCohort,
+    ParallelCohort,
+)
+from fastgd._sweeps.outcome import Outcome
+from fastgd._sweeps.part import Part, part_of
+from fastgd._sweeps.pool import Job, Report
+from fastgd._sweeps.runs import Runs, by_objective
+
+_JOBS_PER_THREAD = 2  # runs stop at different steps, so a thread that ends early should find more
+_MOST_PARALLEL_GROUPS = 8  # in one pass over large data: more would keep Ctrl-C waiting
+
+
+class SoloJob(Job):
+    """One run, as `fit` would do it."""
+
+    def __init__(self, place: int, plan: Plan) -> None:
+        self.place, self._plan = place, plan
+        self._result: Result | None = None
+        self.steps = plan.task.stop.max_iter
+        self.is_serial = _is_serial(plan.task)
+
+    def run(self, report: Report) -> None:
+        self._result = _driver.run(self._plan, report)
+        if self._result.status == Status.INTERRUPTED:
+            raise KeyboardInterrupt
+
+    def result(self) -> Result:
+        return self._result or _driver.not_begun(self._plan)
+
+
+class CohortJob(Job):
+    def __init__(self, method: type[Cohort], runs: Runs, sources: Sources) -> None:
+        self._method, self._runs, self._sources = method, runs, sources
+        self._part: Part | None = None
+        self.steps = runs.count * runs.plan.task.stop.max_iter
+        self.is_serial = method is not ParallelCohort
+
+    def run(self, report: Report) -> None:
+        cohort = self._method(self._runs, self._sources)
+        try:
+            while self._advance(cohort):
+                report(cohort.steps_done, cohort.least_cost)
+        except KeyboardInterrupt:
+            self._finish(cohort)
+            raise
+        self._finish(cohort)
+        report(self.steps, cohort.least_cost)
+
+    @holding_interrupts()  # between bursts, every group is at a step from which it can resume
+    def _advance(self, cohort: Cohort) -> bool:
+        return cohort.advance()
+
+    @holding_interrupts()
+    def _finish(self, cohort: Cohort) -> None:
+        self._part = Outcome(cohort).part()
+
+    def part(self) -> Part:
+        return self._part or Outcome(self._method(self._runs, self._sources)).part()
+
+
+def parts_of(jobs: list[Job]) -> list[Part]:
+    """Of the work so far."""
+    parts = [job.part() for job in jobs if isinstance(job, CohortJob)]
+    if solos := [job for job in jobs if isinstance(job, SoloJob)]:
+        places = np.array([job.place for job in solos])
+        parts.append(part_of(places, [job.result() for job in solos]))
+    return parts
+
+
+def _is_serial(task: Task) -> bool:
+    """Untuned runs are not: what one learns of the data changes the steps of the next."""
+    data = task.objective.data
+    if task.textbook is None or data.is_distributed:
+        return False
+    return task.textbook.is_batched or task.is_compressed or data.is_small
+
+
+class JobMaker:
+    def __init__(self, planner: Planner, families: list[Family], threads: int) -> None:
+        self._planner, self._families, self._threads = planner, families, threads
+        self._size = sum(len(family.places) for family in families)
+        self._steps = _common_steps([planner.task(each.settings, self._size) for each in families])
+        self._staircases: dict[int, Source] = {}
+
+    def jobs(self) -> list[Job]:
+        return [job for family in self._families for job in self._jobs_of(family)]
+
+    def _plan(self, settings: Settings, runs: int) -> Plan:
+        task = self._planner.task(settings, self._size)
+        steps = self._steps[: self._steps.searchsorted(task.stop.max_iter, side="right") + 1].copy()
+        steps[-1] = NEVER
+        return self._planner.plan(settings, task._replace(recorded_steps=steps), runs)
+
+    def _solos(self, family: Family, runs: int) -> Iterator[Job]:
+        for run, place in enumerate(family.places.tolist()):
+            yield SoloJob(place, self._plan(family.settings_of(run), runs))
+
+    def _jobs_of(self, family: Family) -> Iterator[Job]:
+        count = len(family.places)
+        if count < _cost_model.LEAST_COHORT or family.settings.optimizer == "auto":
+            yield from self._solos(family, count)
+            return
+        plan = self._plan(_most_demanding(family), count)
+        method, members = self._method(plan), [family]
+        if method is ClosedFormCohort:
+            firsts, numbers = by_objective(family)
+            members = [family.subset(numbers == number) for number in range(len(firsts))]
+        for each in members:
+            if method is None or len(each.places) < _cost_model.LEAST_COHORT:
+                yield from self._solos(each, count)
+            else:
+                yield from self._cohorts(method, plan, self._with_chosen_values(each, plan))
+
+    def _method(self, plan: Plan) -> type[Cohort] | None:
+        task, held_out = plan.task, self._planner.held_out
+        data = task.objective.data
+        if held_out is not None and held_out.is_distributed:
+            return None
+        if plan.solver is ClosedForm:
+            return ClosedFormCohort
+        if plan.solver is MiniBatch:
+            return None if is_lazy(task) else MiniBatchCohort
+        if task.is_compressed:
+            return FullBatchCohort
+        if data.is_distributed:
+            return None
+        return FullBatchCohort if data.is_small else ParallelCohort
+
+    def _with_chosen_values(self, family: Family, plan: Plan) -> Family:
+        planner, settings, columns = self._planner, family.settings, dict(family.columns)
+        settings = settings._replace(max_iter=plan.settings.max_iter)
+        if "huber_delta" in LOSSES[settings.loss].options:
+            deltas = columns.get("huber_delta", [settings.huber_delta] * len(family.places))
+            chosen = [delta or planner.default_delta(plan.task.objective)[0] for delta in deltas]
+            columns["huber_delta"] = np.array(chosen)
+        family = Family(settings, family.places, columns)
+        if settings.learning_rate is None:
+            runs = Runs(planner, plan, family)
+            tasks = map(runs.task, range(runs.count))
+            rates = [default_rate(task.objective, task.textbook) for task in tasks if task.textbook]
+            columns["learning_rate"] = np.array(rates)
+        return family
+
+    def _cohorts(self, method: type[Cohort], plan: Plan, family: Family) -> Iterator[Job]:
+        groups = math.ceil(len(family.places) / LANES)
+        if method is ParallelCohort:
+            each = _MOST_PARALLEL_GROUPS
+        else:
+            wanted = _JOBS_PER_THREAD * self._threads if self._threads > 1 else 1
+            each = math.ceil(groups / math.ceil(wanted / len(self._families)))
+        sources = self._sources(plan.task)
+        for first in range(0, groups, each):
+            members = family.subset(slice(first * LANES, (first + each) * LANES))
+            yield CohortJob(method, Runs(self._planner, plan, members), sources)
+
+    def _sources(self, task: Task) -> Sources:
+        objective, held_out = task.objective, self._planner.held_out
+        assert task.textbook is not None
+        costs = len(task.recorded_steps)
+        is_compressed = task.is_compressed
+        if task.textbook.is_batched:
+            checks = task.stop.max_iter // task.textbook.per_epoch if task.stop.tol else 0
+            is_compressed = self._repays_compressing(objective, costs + checks)
+        training = self._source(objective, objective, is_compressed)
+        if held_out is None:
+            return Sources(training, None, 0.0)
+        measured = Objective(held_out, objective.loss)
+        validation = self._source(measured, objective, self._repays_compressing(measured, costs))
+        return Sources(training, validation, held_out.statistics().weight)
+
+    def _repays_compressing(self, objective: Objective, costs: int) -> bool:
+        return break_even_costs(objective) < costs * _cost_model.as_single_runs(self._size)
+
+    def _source(self, objective: Objective, training: Objective, is_compressed: bool) -> Source:
+        """For weights in the coordinates of `training`, which all of a sweep's cohorts share."""
+        data = objective.data
+        if not is_compressed:
+            return data.cohort_source(objective.loss, training.pass_centre)
+        if id(data) not in self._staircases:
+            self._staircases[id(data)] = staircase(
+                data, objective.loss, training.coordinates.centre
+            )
+        return self._staircases[id(data)]
+
+
+def _most_demanding(family: Family) -> Settings:
+    """The settings of a run that an engine can take only if it can take all of them."""
+    changes: dict[str, Any] = {}
+    for name, column in family.columns.items():
+        if column.dtype != object:
+            changes[name] = float(column.max())
+        elif name == "learning_rate":
+            changes[name] = next(filter(callable, column))
+    return family.settings._replace(**changes)
+
+
+def _common_steps(tasks: list[Task]) -> np.ndarray:
+    """Those of the longest run with the smallest batches, and the last of each of the others."""
+
+    def length(task: Task) -> tuple[int, int]:
+        return task.stop.max_iter, 1 if task.textbook is None else task.textbook.per_epoch
+
+    longest = max(tasks, key=length)
+    ends = list({task.stop.max_iter for task in tasks} - {longest.stop.max_iter})
+    return np.union1d(longest.recorded_steps, ends) if ends else longest.recorded_steps
