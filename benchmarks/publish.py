@@ -32,7 +32,22 @@ SECTIONS = {
         "The last column is fastgd's speed as a share of reading the data once on all cores.",
     ),
     "step count": ("Any number of steps", "The job-prospects run on the `auto` engine."),
-    "sweep": ("A sweep of 100 rates", "2,500,000 steps each, against single fits."),
+    "sweep": ("A sweep of 100 rates", "2,500,000 steps each, with a `Result` built for each, against single fits."),
+    "seeds": (
+        "8 seeds × 8 rates",
+        "Through `sweep`, with its default history and its array of costs. JAX runs `vmap` over "
+        "`scan` on a device for each core, records nothing, and gets its rows ready drawn.",
+    ),
+    "map": (
+        "32 rates × 32 momenta",
+        "10,000 steps on 500 × 20, of which a sixth of the runs diverge. JAX steps on the Gram "
+        "matrix, as `gram` does on the compressed rows; `spectral` is the closed form, a shortcut.",
+    ),
+    "huber sweep": ("64 runs on Huber's loss", "8 rates × 8 thresholds, 30 steps each."),
+    "averaged": (
+        "Tail-averaged SGD",
+        "A million steps at batch size 1, averaged over the second half, with the default history.",
+    ),
     "engines": ("The choice of engine", "`auto` against each forced engine."),
     "progress": ("The progress bar", "2,500,000 fused steps."),
     "untuned": (

@@ -1,13 +1,21 @@
 import functools
+import os
 
 import numpy as np
 import pytest
 
 
 @functools.cache
-def _compiled():
+def started_jax():
     jax = pytest.importorskip("jax", reason="needs the extra `rivals`")
     jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_num_cpu_devices", os.cpu_count())  # each can still use every core
+    return jax
+
+
+@functools.cache
+def _compiled():
+    jax = started_jax()
 
     @functools.partial(jax.jit, static_argnames="transposed")
     def run(X, y, rate, steps, transposed):
