@@ -32,7 +32,10 @@ SECTIONS = {
         "The last column is fastgd's speed as a share of reading the data once on all cores.",
     ),
     "step count": ("Any number of steps", "The job-prospects run on the `auto` engine."),
-    "sweep": ("A sweep of 100 rates", "2,500,000 steps each, with a `Result` built for each, against single fits."),
+    "sweep": (
+        "A sweep of 100 rates",
+        "2,500,000 steps each, with a `Result` built for each, against single fits.",
+    ),
     "seeds": (
         "8 seeds × 8 rates",
         "Through `sweep`, with its default history and its array of costs. JAX runs `vmap` over "

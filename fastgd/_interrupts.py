@@ -6,6 +6,7 @@ process, and one inside a callback from LLVM is lost.
 
 import contextlib
 import ctypes
+import functools
 import os
 import signal
 import threading
@@ -37,12 +38,17 @@ def holding_interrupts() -> Iterator[None]:
             handler(signal.SIGINT, arrivals[0])
 
 
+@functools.cache
+def _c_library() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
 def _set_handler(handler: Handler) -> None:
     """Replace Python's handler, and keep any that C code has put in front of it, as Polars does."""
     if os.name != "posix":
         signal.signal(signal.SIGINT, handler)
         return
-    sigaction = ctypes.CDLL(None).sigaction
+    sigaction = _c_library().sigaction
     native = ctypes.create_string_buffer(_SIGACTION_BYTES)
     sigaction(signal.SIGINT, None, native)
     try:

@@ -89,7 +89,10 @@ class Dense(Local):
     ) -> None:
         n, d = X.shape
         self.cells = n * d
+        self._given_rows = None  # if they are as mini-batches want them, though X is copied
         if self.is_small:
+            if isinstance(X, np.ndarray) and X.flags.c_contiguous and X.dtype == float:
+                self._given_rows = X
             X = _aligned_copy(X)
         strip = _strip(self.cells, d * X.dtype.itemsize)
         if isinstance(X, ColumnList):
@@ -152,6 +155,8 @@ class Dense(Local):
 
     @functools.cached_property
     def _row_major_copy(self) -> np.ndarray:
+        if self._given_rows is not None:
+            return for_kernels(self._given_rows)
         copy = np.empty(self.X.shape, self.X.dtype)
         rows = max(_TRANSPOSED_CELLS // self.d, _TRANSPOSED_ROWS)
         for top in range(0, self.n, rows):

@@ -1,4 +1,4 @@
-"""A *cohort*: runs that read the same rows, in groups of one for each lane.
+"""A *cohort*: runs that take one kind of step, in groups that read the same rows, a run to a lane.
 
 The groups take turns through the loops of single runs. A run that stops is *retired*: its last
 weights and state are set aside, and its lane idles. A small gradient or a stall must first be
@@ -15,7 +15,7 @@ from fastgd._kernels.cost import CostTerms
 from fastgd._kernels.either import pass_over
 from fastgd._kernels.group import Group, cost_of
 from fastgd._kernels.jit import as_subroutine, inlined, kernel, subroutine
-from fastgd._kernels.layouts import Source
+from fastgd._kernels.layouts import Samples, Source
 from fastgd._kernels.mini_batch import Batches
 from fastgd._kernels.monitor import PAUSED, RUNNING, SMALL_GRADIENT, STALLED, Monitor, Records
 from fastgd._kernels.shared_gradient import shared_pass
@@ -37,6 +37,15 @@ class Cohort(NamedTuple):
     codes: np.ndarray
     is_running: np.ndarray
     is_judged: np.ndarray  # whether Python has found that the run ends here
+
+
+class Draws(NamedTuple):
+    """For mini-batches. Groups with the same seed share an order of the rows."""
+
+    seeds: np.ndarray  # by group
+    numbers: np.ndarray  # by group: its row of the next two
+    orders: np.ndarray
+    epochs: np.ndarray
 
 
 @inlined
@@ -108,11 +117,18 @@ def check_and_step(cohort: Cohort, numbers: np.ndarray, burst: Burst) -> None:
 
 
 @kernel
-def descend_by_batches(source: Source, batches: Batches, cohort: Cohort, burst: Burst) -> None:
+def descend_by_batches(
+    source: Source, batches: Batches, draws: Draws, cohort: Cohort, burst: Burst
+) -> None:
+    (X, samples, loss), size, per_epoch, length, sampling, _, _, sums = batches
+    y, sample_weight, centre, _, n, d = samples
     for number in range(len(cohort.runs)):
+        seed, draw = draws.seeds[number], draws.numbers[number]
+        rows = Source(X, Samples(y, sample_weight, centre, draws.orders[draw], n, d), loss)
+        own = Batches(rows, size, per_epoch, length, sampling, seed, draws.epochs[draw:], sums)
         group, monitor = _group(cohort, number)
         while _retire_stopped(cohort, number):
-            if _descend_by_batches(source, batches, None, group, monitor, burst) == PAUSED:
+            if _descend_by_batches(source, own, None, group, monitor, burst) == PAUSED:
                 break
 
 

@@ -17,7 +17,8 @@ from fastgd._recording.costs import NEVER, Wanted, has_cheap_costs
 _MOST_ROWS = 1000  # of a default history, before its last step: more than a picture resolves
 _MOST_CELLS = 2**19  # wide data gets fewer rows, to stay within 4 MB...
 _DATA_PER_CELL = 50  # ...unless it dwarfs them anyway
-_MOST_SWEEP_CELLS = 2**21  # 16 MB for all the runs of a sweep
+# The runs of a sweep share that room, but keep enough rows for a curve if 32 MB holds those.
+_CURVE_ROWS, _MOST_SWEEP_CELLS = 64, 2**22
 _FINEST_BITS = 10  # every step up to 2**10, which is more than `_MOST_ROWS`
 _BATCH_BITS = 4  # eight places to an octave
 _OPENING_STEPS = 100  # mini-batches record all of these, since a run may stop at any step
@@ -33,9 +34,12 @@ _MEMORY_IF_UNKNOWN = 2**34  # bytes; Windows has no `sysconf`
 def default_rows(data: Data, runs: int = 1) -> int:
     """The most rows that a default history may hold before its last step."""
     cells = max(_MOST_CELLS, data.cells // _DATA_PER_CELL)
-    cells = min(cells, max(cells, _MOST_SWEEP_CELLS) // runs)
-    row_cells = data.d + 2  # with the intercept and the cost
-    return min(max(cells // row_cells, 1), _MOST_ROWS)
+    row_cells = runs * (data.d + 2)  # with the intercept and the cost
+    rows = cells // row_cells
+    if runs > 1:
+        for_one = cells // (data.d + 2)
+        rows = max(rows, min(_CURVE_ROWS, _MOST_SWEEP_CELLS // row_cells, for_one))
+    return min(max(rows, 1), _MOST_ROWS)
 
 
 def planned_steps(

@@ -91,7 +91,7 @@ class Cohort(abc.ABC):
         monitor = Monitor(
             task.stop.max_iter, task.stop.step_tol, can_stall(task), records, self.clocks
         )
-        is_running = (np.arange(groups * LANES) < runs.count).astype(float).reshape(groups, LANES)
+        is_running = runs.is_real.astype(float).reshape(groups, LANES)
         codes, is_judged = np.zeros((groups, LANES), np.int64), np.zeros((groups, LANES), bool)
         return kernels.Cohort(descent, monitor, live, final, counters, codes, is_running, is_judged)
 
@@ -103,7 +103,7 @@ class Cohort(abc.ABC):
         return array.reshape(self.runs.groups, -1, LANES)[:, : self.d + 1]
 
     def by_run(self, array: np.ndarray) -> np.ndarray:
-        return from_lanes(self.by_weight(array), self.runs.count)
+        return from_lanes(self.by_weight(array))
 
     @abc.abstractmethod
     def take_steps(self) -> None:
@@ -111,7 +111,7 @@ class Cohort(abc.ABC):
 
     def final_codes(self) -> np.ndarray:
         """By run."""
-        return self.arrays.codes.ravel()[: self.runs.count]
+        return self.arrays.codes.ravel()
 
     def advance(self) -> bool:
         """Whether any run goes on."""
@@ -178,4 +178,4 @@ class Cohort(abc.ABC):
         rows = np.repeat(np.arange(2, dtype=np.int64), groups).reshape(2, groups)
         costs = np.full((groups, 1, LANES), np.nan)
         kernels.measure(source, terms, weights.reshape(groups, 1, -1), rows, costs, self._scratch)
-        return costs.ravel()[: self.runs.count]
+        return costs.ravel()

@@ -14,14 +14,15 @@ from fastgd._recording.steps import memory_limit
 
 # Runs that differ in these alone can share a vector. The others decide the code or the rows.
 LANE_OPTIONS = "learning_rate", "momentum", "l1", "l2", "huber_delta"
-_COHORT_OPTIONS = "optimizer", "batch_size", "seed"
+_FAMILY_OPTIONS = "optimizer", "batch_size"
+_AXES = *LANE_OPTIONS, "seed", *_FAMILY_OPTIONS
 
 # What a run takes whatever its history: for each weight, and for its objects in Python.
 _BYTES_PER_WEIGHT, _BYTES_PER_RUN = 128, 2000
 
 
 class Family(NamedTuple):
-    """Runs that differ only in `LANE_OPTIONS`."""
+    """Runs that differ only in `LANE_OPTIONS` and in their seeds."""
 
     settings: Settings  # of the first
     places: np.ndarray  # in the flattened grid
@@ -31,6 +32,14 @@ class Family(NamedTuple):
         return self.settings._replace(
             **{name: each.item(run) for name, each in self.columns.items()}
         )
+
+    def by_seed(self) -> list[np.ndarray]:
+        """The runs that read the same rows."""
+        if "seed" not in self.columns:
+            return [np.arange(len(self.places))]
+        seeds = self.columns["seed"]
+        order = seeds.argsort(kind="stable")
+        return np.split(order, np.diff(seeds[order]).nonzero()[0] + 1)
 
     def subset(self, runs: Any) -> "Family":
         columns = {name: column[runs] for name, column in self.columns.items()}
@@ -56,13 +65,13 @@ class Grid:
         self._given = {
             name: value if isinstance(value, Sized) else list(value)
             for name, value in options.items()
-            if name in LANE_OPTIONS + _COHORT_OPTIONS and is_several(value)
+            if name in _AXES and is_several(value)
         }
         self._fixed = _options.parse(
             {name: options[name] for name in options if name not in self._given}
         )
         if not self._given:
-            names = ", ".join(LANE_OPTIONS + _COHORT_OPTIONS)
+            names = ", ".join(_AXES)
             raise ValueError(f"sweep needs a list of values for one or more of {names}")
         for name, values in self._given.items():
             if not len(values):
@@ -94,7 +103,7 @@ class Grid:
     def families(self, axes: Mapping[str, list[Any]]) -> list[Family]:
         """An option goes to the runs that can use it. If none can, that is an error."""
         places = np.arange(self.size).reshape(self.shape)
-        arrays = {name: _as_array(axes[name]) for name in axes if name in LANE_OPTIONS}
+        arrays = {name: _as_array(axes[name]) for name in axes if name not in _FAMILY_OPTIONS}
         families = []
         errors: dict[str, str] = {}
         used: set[str] = set()
@@ -116,7 +125,7 @@ class Grid:
     def _combinations(self, axes: Mapping[str, list[Any]]) -> Iterator[tuple[dict[str, Any], Any]]:
         """For each family, the options of its first run, and its index in the grid."""
         choices: list[Any] = [
-            range(len(axes[name])) if name in _COHORT_OPTIONS else [slice(None)] for name in axes
+            range(len(axes[name])) if name in _FAMILY_OPTIONS else [slice(None)] for name in axes
         ]
         for where in itertools.product(*choices):
             firsts = {
@@ -128,6 +137,6 @@ class Grid:
 
 def _as_array(values: list[Any]) -> np.ndarray:
     """Of objects, if there are schedules or defaults among them."""
-    if all(isinstance(value, float) for value in values):
+    if all(isinstance(value, float | int) for value in values):
         return np.array(values)
     return np.fromiter(values, object)

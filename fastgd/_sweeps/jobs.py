@@ -36,9 +36,10 @@ from fastgd._sweeps.methods import (
 from fastgd._sweeps.outcome import Outcome
 from fastgd._sweeps.part import Part, part_of
 from fastgd._sweeps.pool import Job, Report
-from fastgd._sweeps.runs import Runs, by_objective
+from fastgd._sweeps.runs import Runs, by_objective, in_groups
 
-_JOBS_PER_THREAD = 2  # runs stop at different steps, so a thread that ends early should find more
+_JOBS_PER_THREAD = 1  # runs stop at different steps, so a thread that ends early should find more
+_MOST_ORDER_ROWS = 2**22  # 16 MB, in the orders of all the seeds of a job
 _MOST_PARALLEL_GROUPS = 8  # in one pass over large data: more would keep Ctrl-C waiting
 
 
@@ -128,7 +129,7 @@ class JobMaker:
             yield SoloJob(place, self._plan(family.settings_of(run), runs))
 
     def _jobs_of(self, family: Family) -> Iterator[Job]:
-        count = len(family.places)
+        count = len(family.places) // len(family.by_seed())  # that read the same rows
         if count < _cost_model.LEAST_COHORT or family.settings.optimizer == "auto":
             yield from self._solos(family, count)
             return
@@ -167,23 +168,26 @@ class JobMaker:
             columns["huber_delta"] = np.array(chosen)
         family = Family(settings, family.places, columns)
         if settings.learning_rate is None:
-            runs = Runs(planner, plan, family)
-            tasks = map(runs.task, range(runs.count))
+            tasks = [planner.task(family.settings_of(run)) for run in range(len(family.places))]
             rates = [default_rate(task.objective, task.textbook) for task in tasks if task.textbook]
             columns["learning_rate"] = np.array(rates)
         return family
 
     def _cohorts(self, method: type[Cohort], plan: Plan, family: Family) -> Iterator[Job]:
-        groups = math.ceil(len(family.places) / LANES)
+        family, is_real = in_groups(family)
+        groups = len(is_real) // LANES
         if method is ParallelCohort:
             each = _MOST_PARALLEL_GROUPS
         else:
             wanted = _JOBS_PER_THREAD * self._threads if self._threads > 1 else 1
             each = math.ceil(groups / math.ceil(wanted / len(self._families)))
+        if "seed" in family.columns:
+            each = min(each, max(_MOST_ORDER_ROWS // plan.task.objective.data.n, 1))
         sources = self._sources(plan.task)
         for first in range(0, groups, each):
-            members = family.subset(slice(first * LANES, (first + each) * LANES))
-            yield CohortJob(method, Runs(self._planner, plan, members), sources)
+            lanes = slice(first * LANES, (first + each) * LANES)
+            runs = Runs(self._planner, plan, family.subset(lanes), is_real[lanes])
+            yield CohortJob(method, runs, sources)
 
     def _sources(self, task: Task) -> Sources:
         objective, held_out = task.objective, self._planner.held_out
@@ -220,7 +224,7 @@ def _most_demanding(family: Family) -> Settings:
     changes: dict[str, Any] = {}
     for name, column in family.columns.items():
         if column.dtype != object:
-            changes[name] = float(column.max())
+            changes[name] = column.max().item()
         elif name == "learning_rate":
             changes[name] = next(filter(callable, column))
     return family.settings._replace(**changes)

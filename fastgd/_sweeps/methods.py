@@ -112,12 +112,19 @@ class MiniBatchCohort(FullBatchCohort):
         super().__init__(runs, sources)
         batches = batches_of(self.task, aligned_zeros(1, self.cells)[0])
         self._batches = batches._replace(source=batches.source._replace(loss=self.source.loss))
+        seeds = runs.option("seed")[::LANES].astype(np.int64)
+        draws = np.append(0, (seeds[1:] != seeds[:-1]).cumsum(dtype=np.int64))
+        order, count = batches.source.samples.order, draws[-1] + 1
+        orders = np.zeros((count, len(order)), order.dtype)
+        self._draws = kernels.Draws(seeds, draws, orders, batches.drawn_epoch.repeat(count))
 
     def step_seconds(self) -> float:
         return _cost_model.batch_step_seconds(self.task.objective.data, self.textbook.per_epoch)
 
     def take_steps(self) -> None:
-        kernels.descend_by_batches(self.source, self._batches, self.arrays, self.burst())
+        kernels.descend_by_batches(
+            self.source, self._batches, self._draws, self.arrays, self.burst()
+        )
 
 
 class ClosedFormCohort(Cohort):
@@ -165,5 +172,5 @@ class ClosedFormCohort(Cohort):
             return codes
         shape = len(self._errors) // LANES, LANES
         changes = self._changes[:, 0].reshape(runs.groups, *shape).swapaxes(0, 1)
-        is_there = has_arrived(self._errors.reshape(shape)[:, None], changes).ravel()[: runs.count]
+        is_there = has_arrived(self._errors.reshape(shape)[:, None], changes).ravel()
         return np.where((codes == MAX_ITER) & is_there, STALLED, codes)

@@ -35,15 +35,14 @@ class Outcome:
         )
         self._names, self._n_rows = plan.recording.names, plan.task.objective.data.n
         self._coordinates = plan.task.objective.coordinates
+        self._real = np.flatnonzero(runs.is_real)
         self._records = arrays.monitor.records
-        self._counters = arrays.runs.ravel()[: runs.count]
+        self._counters = arrays.runs.ravel()
 
-        is_running = arrays.is_running.ravel()[: runs.count] != 0
+        is_running = arrays.is_running.ravel() != 0
         n_iter, final = self._counters["checked_step"], arrays.final
         if is_running.any():
-            n_iter = np.where(
-                is_running, np.repeat(cohort.clocks["step"], LANES)[: runs.count], n_iter
-            )
+            n_iter = np.where(is_running, np.repeat(cohort.clocks["step"], LANES), n_iter)
             shape = len(final), runs.groups, -1, LANES
             np.copyto(
                 final.reshape(shape),
@@ -53,12 +52,10 @@ class Outcome:
         self._weights, *self._state = map(cohort.by_run, final)
 
         self._steps = self._records.steps[: self._records.steps.searchsorted(n_iter.max())]
-        self._costs = from_lanes(self._records.costs[:, : len(self._steps)], runs.count)
+        self._costs = from_lanes(self._records.costs[:, : len(self._steps)])
         self._validation_costs = None
         if cohort.validation_costs is not None:
-            self._validation_costs = from_lanes(
-                cohort.validation_costs[:, : len(self._steps)], runs.count
-            )
+            self._validation_costs = from_lanes(cohort.validation_costs[:, : len(self._steps)])
 
         cost, validation_cost, error = self._last_costs(cohort, n_iter, is_running)
         user_weights = self._weights.copy()
@@ -90,7 +87,7 @@ class Outcome:
             validation_cost = cohort.costs_at(*cohort.validation, weights)
         loss, mean_loss = cohort.task.objective.loss, cost
         if terms.has_penalty or not loss.is_quadratic:
-            squared = source._replace(loss=Squared(np.ones(cohort.runs.groups * LANES)))  # type: ignore[arg-type]
+            squared = source._replace(loss=Squared(np.ones(cohort.runs.lanes)))  # type: ignore[arg-type]
             mean_loss = cohort.costs_at(squared, terms._replace(has_penalty=False), weights)
         return cost, validation_cost, mean_loss * (2 / loss.multiple)
 
@@ -110,7 +107,9 @@ class Outcome:
 
         first_cost = np.where(n_iter > 0, self._costs[:, 0], cost) if len(self._steps) else cost
         lowest = self._counters["lowest_cost"]
-        for run in np.flatnonzero(may_have_diverged(task, cost, lowest, first_cost)).tolist():
+        for run in np.flatnonzero(
+            may_have_diverged(task, cost, lowest, first_cost) & runs.is_real
+        ).tolist():
             end = self._checkpoint(run, n_iter.item(run), cost.item(run))
             if status[run] in UNSETTLED and has_diverged(runs.task(run), end, first_cost[run]):
                 status[run] = Status.DIVERGED
@@ -132,16 +131,21 @@ class Outcome:
         )
 
     def part(self) -> Part:
+        """Without the spare lanes."""
+        real = self._real if len(self._real) < len(self._weights) else slice(None)
         return Part(
-            self._family.places,
-            self._endings,
-            self._steps,
-            self._costs,
-            self._validation_costs,
-            self.result,
+            places=self._family.places[real],
+            endings=Endings(*(column[real] for column in self._endings)),
+            steps=self._steps,
+            costs=self._costs[real],
+            validation_costs=None
+            if self._validation_costs is None
+            else self._validation_costs[real],
+            result=self._result,
         )
 
-    def result(self, run: int) -> Result:
+    def _result(self, number: int) -> Result:
+        run = self._real.item(number)
         end = Endings(*(column[run] for column in self._endings))
         settings = self._family.settings_of(run)
         is_scheduled = callable(settings.learning_rate)

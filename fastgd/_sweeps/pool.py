@@ -64,9 +64,10 @@ def run_jobs(jobs: Sequence[Job], threads: int, progress: Progress) -> None:
 
 
 def _side_by_side(board: _Board, jobs: Iterator[Job], workers: int) -> None:
-    with only_serial_launches(), ThreadPoolExecutor(workers, "fastgd") as pool:
+    with only_serial_launches(), ThreadPoolExecutor(workers - 1, "fastgd") as pool:
         try:
-            busy = {pool.submit(board.work, worker, jobs, False) for worker in range(workers)}
+            busy = {pool.submit(board.work, worker, jobs, False) for worker in range(1, workers)}
+            board.work(0, jobs, shows=True)
             while busy:
                 done, busy = wait(busy, _POLL_SECONDS, FIRST_EXCEPTION)
                 for future in done:

@@ -1,6 +1,5 @@
 """The runs of a cohort, and their layout in the lanes of its arrays."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -23,10 +22,23 @@ def to_lanes(table: np.ndarray) -> np.ndarray:
     return table.reshape(-1, LANES, table.shape[1]).swapaxes(1, 2)
 
 
-def from_lanes(table: np.ndarray, count: int) -> np.ndarray:
-    """The inverse, for the first `count` lanes."""
+def from_lanes(table: np.ndarray) -> np.ndarray:
+    """The inverse."""
     groups, width, _ = table.shape
-    return table.swapaxes(1, 2).reshape(groups * LANES, width)[:count]
+    return table.swapaxes(1, 2).reshape(groups * LANES, width)
+
+
+def in_groups(family: Family) -> tuple[Family, np.ndarray]:
+    """A run for each lane of whole groups, each with one seed, and which of them are real.
+
+    The spare lanes repeat a run, and never start.
+    """
+    runs, is_real = [], []
+    for own in family.by_seed():
+        spare = -len(own) % LANES
+        runs += own.tolist() + [own.item(-1)] * spare
+        is_real += [True] * len(own) + [False] * spare
+    return family.subset(np.array(runs)), np.array(is_real)
 
 
 def by_objective(family: Family) -> tuple[np.ndarray, np.ndarray]:
@@ -39,25 +51,20 @@ def by_objective(family: Family) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Runs:
-    """A family with all its values chosen, and a plan that each run differs from only in those.
+    """Some groups of a family, with all values chosen, and a plan that is right but for those."""
 
-    Arrays *by lane* fill whole groups: the spare lanes repeat the last run, and never start.
-    """
-
-    def __init__(self, planner: Planner, plan: Plan, family: Family) -> None:
-        self.plan, self.family = plan, family
-        self.count = len(family.places)
-        self.groups = math.ceil(self.count / LANES)
-        self._run_by_lane = np.minimum(np.arange(self.groups * LANES), self.count - 1)
-        firsts, numbers = by_objective(family)
+    def __init__(self, planner: Planner, plan: Plan, family: Family, is_real: np.ndarray) -> None:
+        self.plan, self.family, self.is_real = plan, family, is_real
+        self.lanes, self.count = len(is_real), int(np.count_nonzero(is_real))
+        self.groups = self.lanes // LANES
+        firsts, self._objective_by_lane = by_objective(family)
         self._objectives = [planner.objective(family.settings_of(run)) for run in firsts.tolist()]
-        self._objective_by_lane = numbers[self._run_by_lane]
 
     def option(self, name: str) -> np.ndarray:
         """By lane."""
         if name in self.family.columns:
-            return self.family.columns[name][self._run_by_lane]
-        return np.full(self.groups * LANES, getattr(self.family.settings, name))
+            return self.family.columns[name]
+        return np.full(self.lanes, getattr(self.family.settings, name))
 
     def objective(self, run: int) -> Objective:
         return self._objectives[self._objective_by_lane[run]]
