@@ -120,12 +120,14 @@ def check_and_step(cohort: Cohort, numbers: np.ndarray, burst: Burst) -> None:
 def descend_by_batches(
     source: Source, batches: Batches, draws: Draws, cohort: Cohort, burst: Burst
 ) -> None:
-    (X, samples, loss), size, per_epoch, length, sampling, _, _, sums = batches
+    kind, (X, samples, loss), size, per_epoch, length, sampling, _, _, sums = batches
     y, sample_weight, centre, _, n, d = samples
     for number in range(len(cohort.runs)):
         seed, draw = draws.seeds[number], draws.numbers[number]
         rows = Source(X, Samples(y, sample_weight, centre, draws.orders[draw], n, d), loss)
-        own = Batches(rows, size, per_epoch, length, sampling, seed, draws.epochs[draw:], sums)
+        own = Batches(
+            kind, rows, size, per_epoch, length, sampling, seed, draws.epochs[draw:], sums
+        )
         group, monitor = _group(cohort, number)
         while _retire_stopped(cohort, number):
             if _descend_by_batches(source, own, None, group, monitor, burst) == PAUSED:

@@ -12,6 +12,8 @@ def _either(name: str) -> Function:
 
 # (descent, source, start, stop, sums): the gradient pass over these rows.
 pass_over = _either("pass_over")
+# (descent, source, i, intercept_cell, sums): the same over one dense row, which gives `RowSums`.
+pass_over_row = _either("pass_over_row")
 # (descent, monitor, sums, boost, rate, step): update the weights from sums over `1 / boost` of the
 # rows, and say how far they moved.
 take_step = _either("take_step")

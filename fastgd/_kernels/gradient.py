@@ -12,7 +12,7 @@ reads it fastest. Those that visit their cells twice prefetch half of the next o
 so that memory never stands idle.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import prange
@@ -26,6 +26,7 @@ from fastgd._kernels.layouts import (
     NarrowRowMajor,
     RowMajor,
     Samples,
+    Source,
 )
 from fastgd._kernels.losses import Loss, accumulate
 from fastgd._kernels.simd import (
@@ -50,6 +51,7 @@ from fastgd._kernels.simd import (
     splat,
     store,
     total,
+    total_in_lanes,
     totals,
 )
 
@@ -201,6 +203,34 @@ def _row_major_pass(
             x = load(rows, j, d - j) - load(centre, j, None)
             store(sums, j, dot(x, factors, load(sums, j, None)))
     _store_totals(sums, d, total(derivatives), total(losses))
+
+
+class RowSums(NamedTuple):
+    """The sums over one row, multiplied out as a step reads them: storing them takes longer."""
+
+    row: Any  # a pointer, in a tuple
+    centre: np.ndarray | None
+    intercept_cell: np.ndarray  # 1 in the intercept's place, and otherwise zeros
+    derivative: Pack
+
+
+@subroutine
+def row_sums(
+    source: Source, weights: np.ndarray, i: int, intercept_cell: np.ndarray, sums: np.ndarray
+) -> RowSums:
+    """The pass over one row of a `RowMajor` table. Of `sums`, it fills only the loss."""
+    X, (y, sample_weight, centre, order, _, d), loss = source
+    member = numbers(order, i, 1, None, ONE)
+    row, coming = line(X.cells, member), line(X.cells, numbers(order, i + LOOKAHEAD, 1, None, ONE))
+    zero = fitted = splat(0.0, ONE)
+    for j in range(0, d, LANES):
+        prefetch(coming, j)
+        fitted = fma(load(row, j, d - j) - load(centre, j, None), load(weights, j, None), fitted)
+    prefetch(coming, d - 1)
+    residual = total_in_lanes(fitted) + (broadcast(weights, d, ONE) - broadcast(y, member, ONE))
+    derivative, losses = accumulate(loss, residual, broadcast(sample_weight, member, ONE), zero)
+    sums[d + 1] = first_lane(losses)
+    return RowSums(row, centre, intercept_cell, derivative)
 
 
 def _column_major_pass(

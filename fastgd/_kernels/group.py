@@ -10,7 +10,8 @@ from fastgd._kernels.cost import (
     least_subgradient,
     smooth_gradient,
 )
-from fastgd._kernels.jit import as_subroutine, subroutine
+from fastgd._kernels.gradient import RowSums
+from fastgd._kernels.jit import as_subroutine, by_class, subroutine
 from fastgd._kernels.layouts import Source
 from fastgd._kernels.monitor import (
     FAR,
@@ -22,7 +23,7 @@ from fastgd._kernels.monitor import (
     is_planned,
 )
 from fastgd._kernels.optimizers import Arrays, Optimizer
-from fastgd._kernels.shared_gradient import shared_pass
+from fastgd._kernels.shared_gradient import row_derivative, shared_pass
 from fastgd._kernels.simd import (
     LANES,
     ONE,
@@ -76,11 +77,37 @@ def pass_over(group: Group, source: Source, start: int, stop: int, sums: np.ndar
     shared_pass(X, samples, own_loss, group.weights[group.at :], start, stop, sums, True)
 
 
+def pass_over_row(
+    group: Group, source: Source, i: int, intercept_cell: np.ndarray, sums: np.ndarray
+) -> RowSums:
+    X, samples, loss = source
+    own_loss, weights = load_fields(loss, group.first_run), group.weights[group.at :]
+    row, derivative, losses = row_derivative(X, samples, own_loss, weights, i, splat(0.0, ONE))
+    store(sums, (samples.d + 1) * LANES, losses)
+    return RowSums(row, samples.centre, intercept_cell, derivative)
+
+
+def _stored_sum(sums: np.ndarray, j: int) -> Pack:
+    return load(sums, j * LANES, None)
+
+
+def _sum_of_row(sums: RowSums, j: int) -> Pack:
+    return (broadcast(sums.row, j, ONE) - broadcast(sums.centre, j, ONE)) * sums.derivative
+
+
+def _derivative(sums: RowSums, d: int) -> Pack:
+    return sums.derivative
+
+
+_coefficient_sum = by_class({np.ndarray: _stored_sum, RowSums: _sum_of_row})
+_intercept_sum = by_class({np.ndarray: _stored_sum, RowSums: _derivative})
+
+
 @subroutine
 def _step_weight(
     group: Group,
     j: int,
-    sums: np.ndarray,
+    total: Pack,
     factor: float,
     l2: Pack,
     l1: Pack,
@@ -89,13 +116,13 @@ def _step_weight(
 ) -> None:
     at = group.at + j * LANES
     weight = load(group.weights, at, None)
-    gradient = smooth_gradient(load(sums, j * LANES, None), splat(factor, ONE), l2, weight)
+    gradient = smooth_gradient(total, splat(factor, ONE), l2, weight)
     inverse_scale = splat(group.terms.inverse_scale[j] if group.terms.is_standardized else 1.0, ONE)
     update(group, at, weight, gradient, step_size, inverse_scale, l1, step)
 
 
 def take_step(
-    group: Group, monitor: Monitor, sums: np.ndarray, boost: float, rates: np.ndarray, step: int
+    group: Group, monitor: Monitor, sums: Any, boost: float, rates: np.ndarray, step: int
 ) -> int:
     """Each run notes its own movement. This returns `WITHIN_STEP_TOL` if any has that."""
     terms, d, weights = group.terms, group.terms.d, group.weights[group.at :]
@@ -106,9 +133,14 @@ def take_step(
     step_size = load(rates, group.first_run, None) * load(group.is_running, 0, None)
     l2, l1 = load(terms.l2, group.first_run, None), load(terms.l1, group.first_run, None)
     factor, zero = terms.gradient_factor[0] * boost, splat(0.0, ONE)
-    for j in range(d):
-        _step_weight(group, j, sums, factor, l2, l1, step_size, step)
-    _step_weight(group, d, sums, terms.gradient_factor[d] * boost, zero, zero, step_size, step)
+    if terms.has_l1 or terms.is_standardized:
+        for j in range(d):
+            _step_weight(group, j, _coefficient_sum(sums, j), factor, l2, l1, step_size, step)
+    else:  # the same, but here the compiler knows that it need not test for those
+        for j in range(d):
+            _step_weight(group, j, _coefficient_sum(sums, j), factor, l2, l1, step_size, step)
+    factor = terms.gradient_factor[d] * boost
+    _step_weight(group, d, _intercept_sum(sums, d), factor, zero, zero, step_size, step)
 
     urgent = FAR
     for lane in range(LANES if watches else 0):

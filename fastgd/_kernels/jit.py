@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import Any, NamedTuple, cast
 
 import numba
+import numpy as np
 from numba.core.bytecode import FunctionIdentity
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
@@ -126,14 +127,16 @@ def as_subroutine(compiled: Any) -> Function:
 
 
 def _by_first_argument(implementation_for: Callable[[type], Function]) -> Function:
-    """One compiled name for several functions, chosen by the class of a NamedTuple."""
+    """One compiled name for several functions, chosen by the class of a NamedTuple or an array."""
 
     def dispatch(*arguments: Any) -> None:
         raise TypeError("only compiled code can call this function")
 
     @overload(dispatch, jit_options=_OPTIONS | {"forceinline": True}, strict=False)  # type: ignore[untyped-decorator]
     def choose(*arguments: Any) -> Function:
-        return implementation_for(arguments[0].instance_class)
+        first = arguments[0]
+        is_array = isinstance(first, numba.types.Array)
+        return implementation_for(np.ndarray if is_array else first.instance_class)
 
     return dispatch
 

@@ -3,13 +3,20 @@
 On large data Python alternates the three, since only it may start a parallel pass.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgd._kernels.either import check, is_blowing_up, pass_over, record_unmeasured, take_step
+from fastgd._kernels.either import (
+    check,
+    is_blowing_up,
+    pass_over,
+    pass_over_row,
+    record_unmeasured,
+    take_step,
+)
 from fastgd._kernels.gradient import LOOKAHEAD
-from fastgd._kernels.jit import as_subroutine, kernel, subroutine
+from fastgd._kernels.jit import as_subroutine, by_class, kernel, subroutine
 from fastgd._kernels.layouts import Source
 from fastgd._kernels.lazy import LazyWeights, multiply_out, take_lazy_step
 from fastgd._kernels.monitor import PAUSED, RUNNING, WITHIN_STEP_TOL, Monitor, is_planned
@@ -18,9 +25,20 @@ from fastgd._kernels.simd import prefetch
 from fastgd._kernels.step import Burst, Descent, rate_at
 
 
+class AnyBatches(NamedTuple):
+    """The kind of most `Batches`."""
+
+
+class DenseRows(NamedTuple):
+    """The kind of `Batches` that are one dense row each."""
+
+    intercept_cell: np.ndarray  # as in `RowSums`
+
+
 class Batches(NamedTuple):
     """Consecutive stretches of an order of the rows, which is drawn anew each epoch."""
 
+    kind: AnyBatches | DenseRows
     source: Source  # its samples hold the order
     size: int
     per_epoch: int
@@ -88,9 +106,7 @@ def take_batches(
         if lazy is not None:
             take_lazy_step(source, lazy, descent.terms, batches.sums, start, stop, rate, step)
         else:
-            pass_over(descent, source, start, stop, batches.sums)
-            boost = samples.n / (stop - start)
-            movement = take_step(descent, monitor, batches.sums, boost, rate, step)
+            movement = _take_batch(batches.kind, batches, descent, monitor, start, stop, rate, step)
 
         step += 1
         start = stop
@@ -105,6 +121,38 @@ def take_batches(
 
 
 _check_all_rows, _take_batches = as_subroutine(check_all_rows), as_subroutine(take_batches)
+
+
+def _take_any_batch(
+    kind: AnyBatches,
+    batches: Batches,
+    descent: Descent,
+    monitor: Monitor,
+    start: int,
+    stop: int,
+    rate: Any,
+    step: int,
+) -> int:
+    pass_over(descent, batches.source, start, stop, batches.sums)
+    boost = batches.source.samples.n / (stop - start)
+    return take_step(descent, monitor, batches.sums, boost, rate, step)
+
+
+def _take_dense_row(
+    kind: DenseRows,
+    batches: Batches,
+    descent: Descent,
+    monitor: Monitor,
+    start: int,
+    stop: int,
+    rate: Any,
+    step: int,
+) -> int:
+    sums = pass_over_row(descent, batches.source, start, kind.intercept_cell, batches.sums)
+    return take_step(descent, monitor, sums, float(batches.source.samples.n), rate, step)
+
+
+_take_batch = by_class({AnyBatches: _take_any_batch, DenseRows: _take_dense_row})
 
 
 @subroutine

@@ -127,23 +127,30 @@ def _add_block_gradient(
 
 
 @subroutine
-def _row_residual(
-    X: Layout, samples: Samples, weights: Pointer, member: tuple[int], coming: Rows
-) -> Pack:
-    """Four columns at a time, since one sum would wait for each of its additions."""
-    centre, d, row = samples.centre, samples.d, _rows(X, member)
+def row_derivative(
+    X: Layout, samples: Samples, loss: Loss, weights: Pointer, i: int, losses: Pack
+) -> tuple[Rows, Pack, Pack]:
+    """The row at position `i`, the derivative of its loss, and `losses` plus twice that loss.
+
+    It takes four columns at a time, since one sum would wait for each of its additions.
+    """
+    y, sample_weight, centre, order, _, d = samples
+    member = numbers(order, i, 1, None, ONE)
+    row, coming = _rows(X, member), _rows(X, numbers(order, i + _ROW_LOOKAHEAD, 1, None, ONE))
     whole = d - d % len(FOUR)
     fitted = splat(0.0, FOUR)
     for j in range(0, whole, len(FOUR)):
         _prefetch(X, coming, j)
         x = _along(X, row, j, FOUR) - broadcast(centre, j, FOUR)
         fitted = fma(x, load_strip(weights, j * LANES, None, FOUR), fitted)
-    residual = load(weights, d * LANES, None) - broadcast(samples.y, member, ONE)
+    residual = load(weights, d * LANES, None) - broadcast(y, member, ONE)
     for j in range(whole, d):
         _prefetch(X, coming, j)
         x = _along(X, row, j, ONE) - broadcast(centre, j, ONE)
         residual = fma(x, load(weights, j * LANES, None), residual)
-    return _add_up(fitted, residual)
+    row_weight = broadcast(sample_weight, member, ONE)
+    derivative, losses = accumulate(loss, _add_up(fitted, residual), row_weight, losses)
+    return row, derivative, losses
 
 
 def _dense_pass(
@@ -157,7 +164,7 @@ def _dense_pass(
     with_gradient: bool,
 ) -> None:
     """Whole blocks of rows, and then the rest one by one."""
-    _, sample_weight, centre, order, _, d = samples
+    _, _, centre, order, _, d = samples
     intercept = load(weights, d * LANES, None)
     by_intercept = losses = splat(0.0, ONE)
     rest = stop - (stop - start) % BLOCK_ROWS
@@ -172,13 +179,8 @@ def _dense_pass(
             by_intercept = _add_up(derivatives, by_intercept)
             _add_block_gradient(X, samples, members, (0, d), derivatives, sums, i == start)
     for i in range(rest, stop):
-        member = numbers(order, i, 1, None, ONE)
-        next_row = _rows(X, numbers(order, i + _ROW_LOOKAHEAD, 1, None, ONE))
-        residual = _row_residual(X, samples, weights, member, next_row)
-        row_weight = broadcast(sample_weight, member, ONE)
-        derivative, losses = accumulate(loss, residual, row_weight, losses)
+        row, derivative, losses = row_derivative(X, samples, loss, weights, i, losses)
         by_intercept += derivative
-        row = _rows(X, member)
         for j in range(d if with_gradient else 0):
             x = _along(X, row, j, ONE) - broadcast(centre, j, ONE)
             so_far = splat(0.0, ONE) if i == start else load(sums, j * LANES, None)

@@ -1,12 +1,15 @@
 """What the loops do to one run, whose neighbouring weights share a vector. See `either`."""
 
+from typing import Any
+
 import numpy as np
 
 from fastgd._kernels.cost import smooth_gradient, value_and_gradient
-from fastgd._kernels.gradient import gradient_pass, twice_loss
+from fastgd._kernels.gradient import RowSums, gradient_pass, row_sums, twice_loss
+from fastgd._kernels.jit import by_class
 from fastgd._kernels.layouts import Source
 from fastgd._kernels.monitor import FAR, OVERFLOW, Monitor, check_stop, is_planned
-from fastgd._kernels.simd import LANES, ONE, fma, line, load, splat, store
+from fastgd._kernels.simd import LANES, ONE, Pack, fma, line, load, splat, store
 from fastgd._kernels.step import (
     Descent,
     is_mean,
@@ -22,8 +25,26 @@ def pass_over(descent: Descent, source: Source, start: int, stop: int, sums: np.
     gradient_pass(X, samples, loss, descent.weights, start, stop, sums)
 
 
+def pass_over_row(
+    descent: Descent, source: Source, i: int, intercept_cell: np.ndarray, sums: np.ndarray
+) -> RowSums:
+    return row_sums(source, descent.weights, i, intercept_cell, sums)
+
+
+def _stored_sums(sums: np.ndarray, j: int, d: int) -> Pack:
+    return load(sums, j, None)
+
+
+def _sums_of_row(sums: RowSums, j: int, d: int) -> Pack:
+    x = load(sums.row, j, d - j) - load(sums.centre, j, None)
+    return (x + load(sums.intercept_cell, j, None)) * sums.derivative
+
+
+_sums_from = by_class({np.ndarray: _stored_sums, RowSums: _sums_of_row})
+
+
 def take_step(
-    descent: Descent, monitor: Monitor, sums: np.ndarray, boost: float, rate: float, step: int
+    descent: Descent, monitor: Monitor, sums: Any, boost: float, rate: float, step: int
 ) -> int:
     terms, weights = descent.terms, descent.weights
     watches = is_watched(monitor, step)
@@ -32,7 +53,8 @@ def take_step(
         if watches:
             store(descent.previous, j, weight)
         factor = load(terms.gradient_factor, j, None) * boost
-        gradient = smooth_gradient(load(sums, j, None), factor, load(terms.l2, j, None), weight)
+        l2 = load(terms.l2, j, None)
+        gradient = smooth_gradient(_sums_from(sums, j, terms.d), factor, l2, weight)
         inverse_scale, l1 = load(terms.inverse_scale, j, None), load(terms.l1, j, None)
         update(descent, j, weight, gradient, splat(rate, ONE), inverse_scale, l1, step)
     if not watches:

@@ -7,8 +7,17 @@ stop rule's sight, and so what is recorded cannot change a run.
 import numpy as np
 
 from fastgd._cost_model import batch_step_seconds
+from fastgd._kernels.buffers import aligned_zeros
+from fastgd._kernels.gradient import sums_length
 from fastgd._kernels.lazy import LARGEST_SCALE, LARGEST_SCALE_IF_AVERAGED, LazySum, LazyWeights
-from fastgd._kernels.mini_batch import Batches, check_all_rows, descend, take_batches
+from fastgd._kernels.mini_batch import (
+    AnyBatches,
+    Batches,
+    DenseRows,
+    check_all_rows,
+    descend,
+    take_batches,
+)
 from fastgd._kernels.monitor import PAUSED, RUNNING
 from fastgd._kernels.step import Burst
 from fastgd._solvers.checkpoint import Checkpoint, State
@@ -23,7 +32,12 @@ def batches_of(task: Task, sums: np.ndarray) -> Batches:
     objective, textbook = task.objective, task.textbook
     assert textbook is not None and textbook.batch_size is not None
     size, length = textbook.batch_size, textbook.epoch_length
+    kind: AnyBatches | DenseRows = AnyBatches()
+    if size == 1 and not objective.data.is_sparse:
+        kind = DenseRows(aligned_zeros(1, sums_length(objective.data.d))[0])
+        kind.intercept_cell[objective.data.d] = 1
     return Batches(
+        kind=kind,
         source=objective.data.batch_source(objective.loss, objective.pass_centre, size, length),
         size=size,
         per_epoch=textbook.per_epoch,

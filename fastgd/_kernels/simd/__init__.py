@@ -38,6 +38,7 @@ from fastgd._kernels.simd.shuffles import (
     first_lane,
     join,
     total,
+    total_in_lanes,
     totals,
     transpose,
 )
@@ -75,6 +76,7 @@ __all__ = [
     "splat",
     "store",
     "total",
+    "total_in_lanes",
     "totals",
     "transpose",
     "where_above",

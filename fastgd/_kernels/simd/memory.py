@@ -3,8 +3,9 @@
 An `array` here is a 1-D array, or a pointer from `line` or `scratch`. Cells of any type are
 widened to float64 as they load. No bounds are checked.
 
-`left` says how many cells remain from `index` on, and is at least 1. Nothing past them is touched,
-and those lanes read as zero. None for `left` promises that whole vectors remain.
+`left` says how many cells remain from `index` on: at least 1, or 0 if they are adjacent.
+Nothing past them is touched, and those lanes read as zero. None for `left` promises that whole
+vectors remain.
 """
 
 from collections.abc import Callable

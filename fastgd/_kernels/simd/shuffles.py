@@ -88,6 +88,20 @@ def totals(typing: Any, pack: types.Type) -> Definition:
 
 
 @operation
+def total_in_lanes(typing: Any, vector: types.Type) -> Definition:
+    """The sum of one vector, in every lane. It has the bits of `totals`."""
+
+    def body(emit: Emitter, value: ir.Value) -> ir.Value:
+        (sums,) = emit.vectors(vector, value)
+        for size in _BLOCK_SIZES:
+            partners = [lane ^ size for lane in range(LANES)]
+            sums = emit.ir.fadd(sums, emit.shuffle(sums, sums, partners))
+        return emit.pack([sums])
+
+    return define(vector, (vector,), body)
+
+
+@operation
 def total(typing: Any, vector: types.Type) -> Definition:
     """The sum of all lanes.
 
