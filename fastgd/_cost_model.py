@@ -221,6 +221,7 @@ def working_set_seconds(data: Shape, columns: int) -> float:
 
 _SVD = 8e-5, 2e-7, 2.5e-10  # fixed, for each cell, and for each cell and singular value
 _UNNOTICED_SVD_SECONDS, _USUAL_LANCZOS_STEPS = 2e-3, 30
+_FOURTH_MOMENT = 5e-9, 6e-11, 4e-7  # for each cell, each cell and mode, and each pair of modes
 _PER_MODE = 1e-8  # an exponential
 _PER_VISITED_CELL = 3e-10  # of the eigenvectors: a jump, and a pass over as many compressed cells
 _PROBES = 150  # steps that are visited to find where a run stops
@@ -236,6 +237,15 @@ def svd_seconds(data: Shape, has_uneven_ridge: bool) -> float:
 def lanczos_seconds(data: Shape) -> float:
     """The largest eigenvalue by passes, and as much again as would go unnoticed."""
     return _UNNOTICED_SVD_SECONDS + _USUAL_LANCZOS_STEPS * step_seconds(data)
+
+
+def fourth_moment_seconds(data: Shape) -> float:
+    """One iteration towards the stable limit of mini-batches: a pass in NumPy, and a bisection."""
+    per_cell, per_product, per_pair = _FOURTH_MOMENT
+    modes = _largest_rank(data)
+    return (
+        (per_cell + per_product * modes) * data.n * data.d + per_pair * modes**2 + data.pass_seconds
+    )
 
 
 def visit_seconds(eigenvector_cells: int) -> float:

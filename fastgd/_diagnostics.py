@@ -10,11 +10,13 @@ from fastgd._checks import MAX_STEPS
 from fastgd._cost_model import step_seconds
 from fastgd._history import History
 from fastgd._kernels.monitor import OVERFLOW
+from fastgd._kernels.scramble import REPLACE
 from fastgd._linalg.vectors import EPS
 from fastgd._objective import Objective
+from fastgd._objective.stability import mean_square_limit, noise_share, stable_limit
 from fastgd._plan import Plan
 from fastgd._solvers.checkpoint import Checkpoint
-from fastgd._solvers.rates import default_rate, stable_limit
+from fastgd._solvers.rates import default_rate
 from fastgd._solvers.task import Task
 from fastgd._status import Status
 
@@ -24,6 +26,7 @@ _TINY_RATE = 1e-3  # of the stable limit: then the rate, and not the data, is wh
 _ROUNDING_OF_COST, _ROUNDING_OF_TARGET = 1e-9, 1e3 * EPS
 # A forecast may take so many seconds, and this share of the run's own time besides.
 _FORECAST_SECONDS, _FORECAST_SHARE = 1e-3, 1 / 20
+_LIMIT_SECONDS = 3  # at most, for the exact limit of mini-batches: as long as `curvature` takes
 _FORECAST_DIGITS = 2
 _GO_ON = "Raise max_iter"
 _TOL_OFF = "(tol=0 turns this test off.)"
@@ -54,6 +57,13 @@ class _Ending:
     @property
     def limit(self) -> float:
         return stable_limit(self.objective, self.optimizer)
+
+    @property
+    def batch_limit(self) -> float:
+        """That of stability in the mean square."""
+        textbook, n = self.textbook, self.objective.data.n
+        share = noise_share(n, textbook.batch_size or n, textbook.sampling == REPLACE)
+        return mean_square_limit(self.objective, self.optimizer, share, _LIMIT_SECONDS)
 
     @property
     def rate(self) -> float:
@@ -114,6 +124,8 @@ def divergence_message(plan: Plan, end: Checkpoint) -> str:
         name = type(ending.optimizer).__name__
         message += f". {name} moves each weight by about that much in a step"
     elif ending.textbook.is_batched:
+        if ending.objective.loss.is_quadratic and (limit := ending.batch_limit) < ending.rate:
+            message += f". The largest stable rate for this batch_size is about {limit:.3g}"
         safe = default_rate(ending.objective, ending.textbook)
         if safe < ending.rate:
             message += f". A rate of {safe:g} is safe for this batch_size"

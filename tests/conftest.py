@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -28,6 +29,14 @@ def reference_data():
     if not folder:
         pytest.skip("FASTGD_REFERENCE_DATA does not name the folder of public reference data")
     return Path(folder)
+
+
+@pytest.fixture
+def hears_ctrl_c():
+    """A process started in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture

@@ -42,7 +42,7 @@ def loss_and_derivative(residual, loss, huber_delta):
 def descend(
     X, y, learning_rate, max_iter, *, optimizer="gd", momentum=0.9, init=None, loss="half_mse",
     huber_delta=None, l2=0.0, l1=0.0, sample_weight=None, fit_intercept=True, standardize=False,
-    batches=None,
+    batches=None, betas=(0.9, 0.999), eps=1e-8, average=None,
 ):  # fmt: skip
     """The weights (intercept first) and the cost after each of 0..max_iter steps."""
     X, y = np.asarray(X, float), np.asarray(y, float)
@@ -61,10 +61,16 @@ def descend(
         w = np.array(init if fit_intercept else [0, *init], float)
         v = np.append(w[0] + w[1:] @ centre, w[1:] * scale)
     first, second, path, costs = np.zeros(d + 1), np.zeros(d + 1), [], []
+    iterates, (beta1, beta2) = [], betas
     for step in range(max_iter + 1):
-        coef = v[1:] / scale
-        values, derivative = loss_and_derivative(Z @ v - y, loss, huber_delta)
-        path.append(np.append(v[0] - coef @ centre, coef))
+        iterates.append(v)
+        shown = (
+            v if average is None or step <= average else np.mean(iterates[average + 1 :], axis=0)
+        )
+        coef = shown[1:] / scale
+        values, _ = loss_and_derivative(Z @ shown - y, loss, huber_delta)
+        _, derivative = loss_and_derivative(Z @ v - y, loss, huber_delta)
+        path.append(np.append(shown[0] - coef @ centre, coef))
         costs.append(weight @ values / n + l2 / 2 * coef @ coef + l1 * np.abs(coef).sum())
         rows = np.arange(n) if batches is None else batches(step)
         gradient = (weight * derivative)[rows] @ Z[rows] / len(rows) + l2 * v * per_unit**2
@@ -75,9 +81,10 @@ def descend(
             direction = first if optimizer == "momentum" else gradient + momentum * first
             gain = 1 / (1 - momentum)
         elif optimizer == "adam":
-            first, second = 0.9 * first + 0.1 * gradient, 0.999 * second + 0.001 * gradient**2
-            gain = 1 / (np.sqrt(second / (1 - 0.999 ** (step + 1))) + 1e-8)
-            direction = gain * first / (1 - 0.9 ** (step + 1))
+            first = beta1 * first + (1 - beta1) * gradient
+            second = beta2 * second + (1 - beta2) * gradient**2
+            gain = 1 / (np.sqrt(second / (1 - beta2 ** (step + 1))) + eps)
+            direction = gain * first / (1 - beta1 ** (step + 1))
         v = v - rate * direction
         v = np.sign(v) * np.maximum(np.abs(v) - rate * gain * l1 * per_unit, 0)
     return np.array(path), np.array(costs)

@@ -75,7 +75,7 @@ def test_l1_can_rise_above_the_limit_and_still_converge():
 def test_no_error_quotes_a_limit_that_does_not_apply(options):
     with pytest.raises(fastgd.DivergenceError) as caught:
         fastgd.fit(X, y, learning_rate=1e4, **options)
-    assert "stable" not in str(caught.value)
+    assert "largest stable rate is" not in str(caught.value)  # that of full batches
     assert f"{fastgd.curvature(X).max_learning_rate:.4g}" not in str(caught.value)
 
 
@@ -130,7 +130,10 @@ def test_a_slow_direction_under_the_noise_is_not_taken_for_the_floor():
         ({"learning_rate": lambda k: 0.01 * 0.9**k, "batch_size": 4}, "falls too fast"),
         ({"learning_rate": 1e-30}, "Raise learning_rate"),
         ({"learning_rate": 1e-30, "init": [1] * 4, "engine": "fused"}, "raise learning_rate"),
-        ({"learning_rate": 0.1, "optimizer": "momentum", "tol": 1e-25}, "raise tol"),
+        (
+            {"learning_rate": 0.1, "optimizer": "momentum", "tol": 1e-25, "engine": "gram"},
+            "raise tol",
+        ),
     ],
 )
 def test_more_steps_are_not_advised_where_they_cannot_help(options, advice):

@@ -183,3 +183,13 @@ def test_a_pickled_estimator_predicts_and_fits_again():
     assert_close(model.predict(X), X.to_numpy() @ coef + intercept, ROUNDING)
     assert model.score(X, y) == pytest.approx(RELEASED["estimator.pickle"]["shown"]["r2"])
     assert_close(clone(model).fit(X, y).coef_, coef, ROUNDING)
+
+
+def test_a_pickled_sweep_has_its_runs_and_the_arrays_of_today():
+    """Version 0.1.0 made it by the same call."""
+    old = pickle.loads((FOLDER.parent / "sweep_0.1.0.pickle").read_bytes())
+    new = fastgd.sweep([1, 2, 3, 4], [3, 5, 7, 9], [0.01, 0.1, 0.3], max_iter=20)
+    assert (old.axes, old.status.tolist()) == (new.axes, ["max_iter", "max_iter", "diverged"])
+    assert old.best is old.results[1]
+    assert_allclose(old.cost, new.cost, ROUNDING)
+    assert_allclose(old.coef, new.coef, ROUNDING)

@@ -1,7 +1,6 @@
 """Nothing is lost in a long run: Ctrl-C and resuming."""
 
 import _thread
-import signal
 import threading
 
 import numpy as np
@@ -115,14 +114,6 @@ def test_resume_refuses_another_experiment(name, given, message):
     begun = fastgd.fit(X, y, max_iter=5, tol=0, **RUNS[name])
     with pytest.raises(ValueError, match=message):
         fastgd.fit(X, y, resume=begun, **given)
-
-
-@pytest.fixture
-def hears_ctrl_c():
-    """A process started in the background ignores it."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
 
 
 @pytest.mark.usefixtures("hears_ctrl_c")

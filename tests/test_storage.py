@@ -110,6 +110,9 @@ def test_a_run_that_lacks_its_state_does_not_resume_from_zero(path):
     header, arrays = contents(path)
     del arrays["state/velocity"]
     rewrite(path, header, arrays)
+    with pytest.raises(ValueError, match="its state is not what its header lists"):
+        fastgd.load(path)
+    rewrite(path, header | {"state": {}}, arrays)
     with pytest.raises(ValueError, match="damaged: its velocity"):
         fastgd.fit(X, y, resume=fastgd.load(path), max_iter=9)
 

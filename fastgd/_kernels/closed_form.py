@@ -3,18 +3,19 @@
 Along an eigenvector of the Hessian, a step multiplies the error and the velocity by a 2 × 2 matrix
 (Goh, "Why momentum really works", 2017). Its powers come from repeated squaring, which needs no
 roots, and so has no trouble at critical damping. Each is held less the identity, so that a slow
-mode keeps its digits.
+mode keeps its digits. A single run of plain descent needs only the power of a number.
 
 Arrays by *cell* have an entry for each mode, or in a group for each mode and run.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from fastgd._kernels.either import check, combine, pass_over, take_step
-from fastgd._kernels.jit import kernel, subroutine
+from fastgd._kernels.jit import by_class, kernel, subroutine
 from fastgd._kernels.layouts import Source
 from fastgd._kernels.monitor import NO_STEP, PAUSED, RUNNING, Monitor
 from fastgd._kernels.simd import LANES, ONE, Pack, fma, line, load, splat, store
@@ -25,6 +26,7 @@ MATRIX = 4  # rows of cells: the entries of a matrix, column by column
 # The search for the first stop. The stop rule fails at `cleared` and holds at `stop`, if known.
 # Up to `dense_until` it may hold for one step and then fail again, so each is probed.
 SEARCH = np.dtype([("cleared", np.int64), ("stop", np.int64), ("dense_until", np.int64)])
+_LARGEST_EXPONENT = 700.0  # `exp` overflows from 709.8
 _PROBE_SPACING = 4  # each probe lies a quarter further from the origin than the last
 
 
@@ -35,12 +37,20 @@ class Course(NamedTuple):
     directions: np.ndarray
 
 
+class PlainPowers(NamedTuple):
+    """By mode. After k steps its error is `(1 - pull) ** k` of what it was."""
+
+    pull: np.ndarray  # rate * eigenvalue
+    decay: np.ndarray  # log(abs(1 - pull))
+
+
 class Trajectory(NamedTuple):
     origin_step: int
     weights: Course
     velocity: Course | None
     errors: np.ndarray  # by cell, at the origin: 1, or 0 for a mode with a velocity of 1 instead
-    powers: np.ndarray  # for each bit b, the matrices of 2**b steps and of 2**b - 1 steps
+    # A table has, for each bit b, the matrices of 2**b steps and of 2**b - 1 steps.
+    powers: np.ndarray | PlainPowers
 
 
 @subroutine
@@ -58,8 +68,7 @@ def _follow(
     return of_error, of_velocity
 
 
-@subroutine
-def tabulate(one_step: np.ndarray, powers: np.ndarray) -> None:
+def _tabulate(powers: np.ndarray, one_step: np.ndarray) -> None:
     """Fill `powers`, but for its matrix of no steps, which stays zero."""
     for entry in range(MATRIX):
         for at in range(0, one_step.shape[1], LANES):
@@ -77,15 +86,28 @@ def tabulate(one_step: np.ndarray, powers: np.ndarray) -> None:
                     store(line(product, lower), at, of_velocity)
 
 
-@subroutine
-def _find_changes(trajectory: Trajectory, step: int, changes: np.ndarray) -> None:
-    """Of each cell's error and velocity since the origin, in the two rows of `changes`."""
-    errors, of_errors, of_velocities = trajectory.errors, line(changes, 0), line(changes, 1)
-    steps = step - trajectory.origin_step
+def _needs_no_table(powers: PlainPowers, one_step: np.ndarray) -> None:
+    pass
+
+
+def _plain_changes(
+    powers: PlainPowers, errors: np.ndarray, steps: int, changes: np.ndarray
+) -> None:
+    for mode in range(len(powers.pull)):
+        change = math.expm1(min(steps * powers.decay[mode], _LARGEST_EXPONENT))
+        if powers.pull[mode] > 1 and steps % 2:  # overshooting, so the error changes sign
+            change = -2 - change
+        changes[0, mode] = change
+
+
+def _tabled_changes(
+    powers: np.ndarray, errors: np.ndarray, steps: int, changes: np.ndarray
+) -> None:
+    of_errors, of_velocities = line(changes, 0), line(changes, 1)
     # Recorded steps have few bits set, but for a trail of ones, which one matrix covers.
     bit = trailing_zeros(~steps)
     steps >>= bit
-    trail = trajectory.powers[bit, 1]
+    trail = powers[bit, 1]
     zero = splat(0.0, ONE)
     for at in range(0, len(errors), LANES):
         error = load(errors, at, None)
@@ -96,13 +118,18 @@ def _find_changes(trajectory: Trajectory, step: int, changes: np.ndarray) -> Non
         skipped = trailing_zeros(steps)
         bit += skipped
         steps = (steps >> skipped) - 1
-        matrix = trajectory.powers[bit, 0]
+        matrix = powers[bit, 0]
         for at in range(0, len(errors), LANES):
             error = load(errors, at, None)
             so_far = load(of_errors, at, None), load(of_velocities, at, None)
             of_error, of_velocity = _follow(matrix, at, error, 1 - error, so_far)
             store(of_errors, at, of_error)
             store(of_velocities, at, of_velocity)
+
+
+tabulate = by_class({np.ndarray: _tabulate, PlainPowers: _needs_no_table})
+# Of each cell's error and velocity in so many steps from the origin, as the two rows of `changes`.
+_find_changes = by_class({np.ndarray: _tabled_changes, PlainPowers: _plain_changes})
 
 
 @subroutine
@@ -127,7 +154,7 @@ def _visit(
     # `step_tol` judges a real step, so one is taken from the step before.
     judges_step = monitor.step_tol > 0 and step > trajectory.origin_step
     for at in range(step - judges_step, step + 1):
-        _find_changes(trajectory, at, changes)
+        _find_changes(trajectory.powers, trajectory.errors, at - trajectory.origin_step, changes)
         combine(descent, course.origin, course.directions, changes[0], descent.weights)
         pass_over(descent, source, 0, source.samples.n, sums)
         if at < step:
@@ -205,5 +232,5 @@ def descend(
     rate: float,
     visits: int,
 ) -> int:
-    tabulate(one_step, trajectory.powers)
+    tabulate(trajectory.powers, one_step)
     return march(source, trajectory, changes, search, descent, monitor, rate, visits)

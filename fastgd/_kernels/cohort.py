@@ -150,7 +150,7 @@ def descend_in_closed_form(
         status, is_tabulated = RUNNING, False
         while status != PAUSED and _retire_stopped(cohort, number):
             if not is_tabulated:
-                closed_form.tabulate(one_step[number], trajectory.powers)
+                closed_form.tabulate(trajectory.powers, one_step[number])
                 is_tabulated = True
             status = closed_form.march(
                 source, trajectory, changes[number], searches[number], group, monitor, rates, visits

@@ -1,14 +1,15 @@
 """The eigenvalues and eigenvectors of the Hessian that an optimizer sees."""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgd import _cost_model
 from fastgd._data import Data
 from fastgd._data.compression import compress
-from fastgd._data.data import Block
+from fastgd._data.data import Block, Merge
 from fastgd._linalg import lanczos
 from fastgd._linalg.svd import svd_above_noise
 from fastgd._linalg.vectors import EPS, Operator, inner
@@ -149,14 +150,35 @@ class Spectrum:
             return float(self.modes.singular.max(initial=0) ** 2)
         return lanczos.largest(*self._operator(), _MOST_LANCZOS_STEPS)
 
+    def eigenvalues(self) -> np.ndarray:
+        """All of them, largest first."""
+        known = self.modes.singular**2
+        others = self._data.d + self._fit_intercept - len(known)
+        return np.sort(np.append(known, np.full(others, self.modes.rest)))[::-1]
+
     @functools.cached_property
     def largest_of_a_row(self) -> float:
         """The greatest curvature that any one row has on its own."""
+        of_ridge = self._l2 * float((self._inverse_scale[:-1] ** 2).max())
+        return self._row_factor * float(self._over_rows(np.max, max)) + of_ridge
+
+    @functools.cached_property
+    def typical_of_a_row(self) -> float:
+        """The mean of the rows' own curvatures, with each weighted by itself."""
+        total, squares = self._over_rows(_two_moments, np.add)
+        return self._row_factor * squares / total if total else 0.0
+
+    @property
+    def _row_factor(self) -> float:
+        return self._multiple / (self._data.statistics().weight / self._data.n)
+
+    def _over_rows(self, summarise: Callable[[np.ndarray], Any], merge: Merge) -> Any:
+        """A summary of the rows' weighted, squared lengths, as the optimizer sees them."""
         centre = self._centre[:-1].copy()
         squared_scale = self._inverse_scale[:-1] ** 2
         of_intercept = float(self._fit_intercept)
 
-        def of_block(block: Block) -> float:
+        def of_block(block: Block) -> Any:
             if isinstance(block.X, np.ndarray):
                 cells = block.X - centre
                 squares = np.einsum("ij,ij,j->i", cells, cells, squared_scale)
@@ -165,8 +187,10 @@ class Spectrum:
                 scaled_centre = centre * squared_scale
                 squares = cells.power(2) @ squared_scale - 2 * (cells @ scaled_centre)
                 squares += inner(centre, scaled_centre)
-            return float(((squares + of_intercept) * block.weight).max())
+            return summarise((squares + of_intercept) * block.weight)
 
-        mean_weight = self._data.statistics().weight / self._data.n
-        of_loss = self._data.map_reduce(of_block, max) / mean_weight
-        return self._multiple * of_loss + self._l2 * float(squared_scale.max())
+        return self._data.map_reduce(of_block, merge)
+
+
+def _two_moments(values: np.ndarray) -> np.ndarray:
+    return np.array([values.sum(), inner(values, values)])

@@ -1,10 +1,12 @@
 """Plain descent, momentum and Nesterov in closed form: only the steps that matter are visited."""
 
+from typing import Any
+
 from fastgd import _cost_model
 from fastgd._kernels.buffers import aligned_zeros
-from fastgd._kernels.closed_form import MATRIX, descend
+from fastgd._kernels.closed_form import MATRIX, PlainPowers, descend
 from fastgd._kernels.monitor import MAX_ITER, STALLED
-from fastgd._objective.spectrum import modes_seconds
+from fastgd._objective.spectrum import decay, modes_seconds
 from fastgd._solvers.checkpoint import Checkpoint, State
 from fastgd._solvers.first_order import FirstOrder
 from fastgd._solvers.task import Obstacle, Task
@@ -13,6 +15,7 @@ from fastgd._solvers.trajectory import (
     fill_step_matrix,
     has_arrived,
     new_searches,
+    room_for_powers,
     transient_steps,
 )
 from fastgd._status import Status
@@ -41,17 +44,17 @@ class ClosedForm(FirstOrder):
     @classmethod
     def seconds(cls, task: Task, steps: int, runs: float) -> float:
         assert task.textbook is not None and task.textbook.optimizer.recurrence is not None
-        data, decay = task.objective.data, task.textbook.optimizer.recurrence.decay
+        data, momentum = task.objective.data, task.textbook.optimizer.recurrence.decay
         visited = len(task.recorded_steps)
-        if decay and (task.stop.tol or task.stop.step_tol):
-            visited += min(transient_steps(decay), steps)
+        if momentum and (task.stop.tol or task.stop.step_tol):
+            visited += min(transient_steps(momentum), steps)
         setting_up = modes_seconds(data, task.objective.has_uneven_ridge)
         return setting_up + runs * _cost_model.closed_form_seconds(data, visited)
 
     def __init__(self, task: Task, start: Checkpoint) -> None:
         super().__init__(task, start)
         recurrence, rate = self.textbook.optimizer.recurrence, self.textbook.rate
-        assert recurrence is not None
+        assert recurrence is not None and isinstance(rate, float)
         self._origin = self._origin_of(start)
         origin_step = int(self._origin["origin_step"])
         modes = LinearModes(
@@ -62,8 +65,14 @@ class ClosedForm(FirstOrder):
         cells = aligned_zeros(MATRIX + 3, count)
         self._one_step, self._changes, errors = cells[:MATRIX], cells[MATRIX:-1], cells[-1]
         errors[:count] = modes.errors
-        fill_step_matrix(self._one_step[:, :count], recurrence, rate, modes.eigenvalues)
-        self._trajectory = modes.trajectory(origin_step, task.stop.max_iter, errors)
+        powers: Any
+        if self.textbook.optimizer.is_plain:
+            pull = modes.eigenvalues * rate
+            powers = PlainPowers(pull, decay(pull))
+        else:
+            fill_step_matrix(self._one_step[:, :count], recurrence, rate, modes.eigenvalues)
+            powers = room_for_powers(task.stop.max_iter - origin_step, len(errors))
+        self._trajectory = modes.trajectory(origin_step, errors, powers)
         (self._search,) = new_searches(start.step, origin_step, [recurrence.decay])
 
     def _origin_of(self, start: Checkpoint) -> State:

@@ -1,13 +1,11 @@
-"""Learning rates: the stable limit, the default, and those of a schedule."""
-
-import math
+"""Learning rates: the default, and those of a schedule."""
 
 import numpy as np
 
 from fastgd._checks import Schedule
-from fastgd._kernels.optimizers import Optimizer
 from fastgd._kernels.scramble import REPLACE
 from fastgd._objective import Objective
+from fastgd._objective.stability import noise_share
 from fastgd._solvers.task import Textbook
 
 SCHEDULE_STEPS = 2**15  # rates asked for at once: they should stay in cache
@@ -19,12 +17,6 @@ _DIGITS = 3  # of a default rate, so that no engine or layout changes it
 _ADAPTIVE_SHARE, _QUIET_BATCH = 0.02, 1000
 # Margins on the noise of a batch. A short last batch comes only once an epoch.
 _BATCH_MARGIN, _LAST_BATCH_MARGIN = 2, 1 / 2
-
-
-def stable_limit(objective: Objective, optimizer: Optimizer) -> float:
-    """The largest rate at which full-batch descent does not blow up."""
-    largest = objective.spectrum.largest
-    return optimizer.stability_limit / largest if largest else math.inf
 
 
 def default_rate(objective: Objective, textbook: Textbook) -> float:
@@ -52,13 +44,6 @@ def _typical_weight(objective: Objective) -> float:
     statistics = objective.data.statistics()
     mean_square = statistics.mean[-1] ** 2 + statistics.variance[-1]
     return (objective.loss.multiple * mean_square / objective.spectrum.largest) ** 0.5 or 1.0
-
-
-def noise_share(n: int, size: int, with_replacement: bool) -> float:
-    """The variance of the mean of a batch, as a share of that of one of the `n` rows."""
-    if with_replacement:
-        return 1 / size
-    return (n - size) / (size * (n - 1)) if size < n else 0.0
 
 
 def _batch_noise(objective: Objective, textbook: Textbook, size: int) -> float:

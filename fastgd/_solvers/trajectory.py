@@ -37,15 +37,18 @@ class LinearModes:
             directions, eigenvalues, errors = directions[moves], eigenvalues[moves], errors[moves]
         self.eigenvalues, self.errors, self._directions = eigenvalues, errors, directions
 
-    def trajectory(self, origin_step: int, last_step: int, errors: np.ndarray) -> Trajectory:
+    def trajectory(self, origin_step: int, errors: np.ndarray, powers: Any) -> Trajectory:
         """`errors` has those of the modes for each cell, in whole vectors."""
         velocity = None
         if self._velocity is not None:
             velocity = _course(self._velocity, self._directions / self._inverse_scale)
-        bits = (last_step - origin_step).bit_length() + 1
-        powers = aligned_zeros(bits * 2 * MATRIX, len(errors)).reshape(bits, 2, MATRIX, len(errors))
         weights = _course(self._origin, self._directions)
         return Trajectory(origin_step, weights, velocity, errors, powers)
+
+
+def room_for_powers(steps: int, cells: int) -> np.ndarray:
+    bits = steps.bit_length() + 1
+    return aligned_zeros(bits * 2 * MATRIX, cells).reshape(bits, 2, MATRIX, cells)
 
 
 def _course(origin: np.ndarray, directions: np.ndarray) -> Course:

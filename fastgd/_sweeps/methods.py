@@ -18,7 +18,13 @@ from fastgd._kernels.step import Burst
 from fastgd._solvers.mini_batch import batches_of
 from fastgd._solvers.rates import SCHEDULE_STEPS, scheduled_rates
 from fastgd._solvers.solver import BURST_SECONDS, burst_sizes
-from fastgd._solvers.trajectory import LinearModes, fill_step_matrix, has_arrived, new_searches
+from fastgd._solvers.trajectory import (
+    LinearModes,
+    fill_step_matrix,
+    has_arrived,
+    new_searches,
+    room_for_powers,
+)
 from fastgd._sweeps.cohort import Cohort, Sources
 from fastgd._sweeps.runs import Runs
 
@@ -136,7 +142,8 @@ class ClosedFormCohort(Cohort):
         velocity = np.zeros(len(origin)) if self.state_names else None
         modes = LinearModes(runs.objective(0), origin, velocity)
         self._errors = np.repeat(modes.errors, LANES)
-        self._trajectory = modes.trajectory(0, self.task.stop.max_iter, self._errors)
+        powers = room_for_powers(self.task.stop.max_iter, len(self._errors))
+        self._trajectory = modes.trajectory(0, self._errors, powers)
         self._rates = runs.option("learning_rate")
 
         def by_group(values: np.ndarray | float) -> np.ndarray:

@@ -11,7 +11,8 @@ with holding_interrupts():  # half an import of matplotlib or Numba cannot be do
 
     from fastgd.plot._animation import animate_cost, animate_fit
     from fastgd.plot._contours import path
-    from fastgd.plot._curves import cost, sweep, weights
+    from fastgd.plot._curves import cost, weights
     from fastgd.plot._model import fit
+    from fastgd.plot._sweeps import sweep
 
 __all__ = ["animate_cost", "animate_fit", "cost", "fit", "path", "sweep", "weights"]

@@ -1,10 +1,11 @@
 """Axes, labels and files, as all the pictures use them."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from fastgd._files import FilePath, replacing
@@ -16,6 +17,7 @@ Axes = Any  # flat or three-dimensional
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # a $ in a column's name is a $
 _SIZE = 6.4, 4.4  # inches
 _DPI = 100  # matplotlib's default, whatever the user's settings
+_DISTINCT_COLOURS = 10  # in matplotlib's cycle
 _MOST_POINTS = 4000  # on a curve: several to a pixel, so more would only slow the drawing
 # Steps. A longer run gets a logarithmic axis, or its first steps, which do most, would merge.
 _LINEAR_UP_TO = 200
@@ -57,6 +59,16 @@ def legend(ax: Axes, handles: Sequence[Any], **options: Any) -> None:
     box = ax.legend(handles, ["-"] * len(handles), fontsize="small", **options)
     for text, handle in zip(box.get_texts(), handles, strict=True):
         text.set(text=handle.get_label(), **PLAIN)
+
+
+def labelled(results: Mapping[Any, Result]) -> list[tuple[str, Result, Any]]:
+    """Each with its label as text, and a colour."""
+    if not results or not all(isinstance(each, Result) for each in results.values()):
+        raise TypeError("pass a Result, or a mapping of one or more labels to Results")
+    colours: Any = [f"C{number}" for number in range(len(results))]
+    if len(results) > _DISTINCT_COLOURS:
+        colours = colormaps["turbo"](np.linspace(0, 1, len(results)))
+    return list(zip(map(str, results), results.values(), colours, strict=True))
 
 
 def names(result: Result) -> tuple[tuple[str, ...], str]:

@@ -1,6 +1,6 @@
 """The descent over the contours of its cost."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,24 @@ from fastgd._fit import fit
 from fastgd._options import Settings, cost_options
 from fastgd._plan import objective_of
 from fastgd._result import Result
-from fastgd.plot._canvas import PLAIN, Axes, axes, drawn_rows, has_wide_gaps, legend, names
+from fastgd._status import Status
+from fastgd.plot._canvas import (
+    PLAIN,
+    Axes,
+    axes,
+    drawn_rows,
+    has_wide_gaps,
+    labelled,
+    legend,
+    names,
+)
 from fastgd.plot._model import thinned
 
 _GRID = 240  # points along each axis: smooth even across a narrow valley
 _MOST_ROWS = 25_000  # unless they can be compressed, each point takes a pass over them
 _MARGIN = 0.3  # around the path, as a share of its extent
 _BLOW_UP = 1e4  # times the first cost; later steps would shrink the start to a dot
+_BLOW_UP_BESIDE_OTHERS = 10  # their ways should still fill most of the picture
 _LEVELS = np.geomspace(1e-4, 0.8, 12)  # shares of the rise, dense near the minimum
 _NAMES_IN_ERROR = 20
 
@@ -58,7 +69,7 @@ def _span(values: np.ndarray) -> np.ndarray:
 
 
 def path(
-    result: Result,
+    result: Result | Mapping[Any, Result],
     X: Any,
     y: Any,
     *,
@@ -70,42 +81,70 @@ def path(
 
     `weights` names the two, out of "intercept" and the features. The default is the first two
     features, or the intercept and the only one. Beyond 25,000 rows, contours come from a sample.
+
+    A mapping of labels to results draws them together, over the contours of the first that did
+    not diverge.
     """
-    labels, d = [*names(result)[0], "intercept"], len(result.coef)
+    runs = [("descent", result, "C1")] if isinstance(result, Result) else labelled(result)
+    results = [each for _, each, _ in runs]
+    chief = next((each for each in results if each.status != Status.DIVERGED), results[0])
+    labels, d = [*names(chief)[0], "intercept"], len(chief.coef)
+    if any(names(each)[0] != names(chief)[0] for each in results):
+        raise ValueError("runs that share a picture of their paths must have the same columns")
     if weights is None:
         pair = [0, 1] if d > 1 else [d, 0]
     elif len(set(weights) & set(labels)) == len(weights) == 2:
         pair = [labels.index(name) for name in weights]
     else:
         raise ValueError(f"weights must be two of {', '.join(labels[:_NAMES_IN_ERROR])}")
-    history, rows = result.history, drawn_rows(len(result.history))
-    rows = rows[history.cost[rows] <= _BLOW_UP * result.initial_cost]
-    across, up = (history.coef[rows, j] if j < d else history.intercept[rows] for j in pair)
-    costs_of = _Slice(result, thinned(result, X, y, sample_weight, _MOST_ROWS), pair)
+    ways = [
+        _way(each, pair, _BLOW_UP if len(runs) == 1 else _BLOW_UP_BESIDE_OTHERS) for each in results
+    ]
+    costs_of = _Slice(chief, thinned(chief, X, y, sample_weight, _MOST_ROWS), pair)
     lowest = costs_of.lowest()
-    mesh = np.meshgrid(_span(np.append(across, lowest[0])), _span(np.append(up, lowest[1])))
-    costs = costs_of.costs(np.column_stack([each.ravel() for each in mesh])).reshape(_GRID, _GRID)
-
     ax = axes(ax)
-    rise = np.ptp(costs)
-    if rise > 0:
-        levels = np.unique(costs.min() + rise * _LEVELS)
-        ax.contour(*mesh, costs, levels, colors="grey", linewidths=0.6, alpha=0.7)
-    style = "o" if has_wide_gaps(history.iteration) else ".-"
-    marks = ax.plot(across, up, style, color="C1", markersize=3, label="descent")
-    marks += ax.plot(across[0], up[0], "o", color="C0", label="start")
-    marks += ax.plot(
-        across[-1],
-        up[-1],
-        "*",
-        color="C3",
-        markersize=11,
-        label=f"step {history.iteration[rows[-1]]:,}",
-    )
+    _draw_contours(costs_of, np.vstack([lowest, *(points for points, _ in ways)]), ax)
+
+    marks = []
+    for (label, each, colour), (points, last_step) in zip(runs, ways, strict=True):
+        style = "o" if has_wide_gaps(each.history.iteration) else ".-"
+        marks += ax.plot(*points.T, style, color=colour, markersize=3, label=label)
+        if each is result:
+            marks += ax.plot(*points[0], "o", color="C0", label="start")
+            marks += ax.plot(
+                *points[-1], "*", color="C3", markersize=11, label=f"step {last_step:,}"
+            )
+        else:
+            ax.plot(
+                *points[-1],
+                "x" if each.status == Status.DIVERGED else "*",
+                color=colour,
+                markersize=11,
+            )
     marks += ax.plot(*lowest, "k+", markersize=11, label="lowest cost")
-    if d + result._settings.fit_intercept > 2:
+    if d + chief._settings.fit_intercept > 2:
         ax.set_title("contours with the other weights at their last values", fontsize="small")
     ax.set_xlabel(labels[pair[0]], **PLAIN)
     ax.set_ylabel(labels[pair[1]], **PLAIN)
     legend(ax, marks)
     return ax
+
+
+def _way(result: Result, pair: list[int], blow_up: float) -> tuple[np.ndarray, int]:
+    """The points that are drawn, and the step of the last."""
+    history, rows = result.history, drawn_rows(len(result.history))
+    rows = rows[(history.cost[rows] <= blow_up * result.initial_cost) | (rows == 0)]
+    columns = [
+        history.coef[rows, j] if j < len(result.coef) else history.intercept[rows] for j in pair
+    ]
+    return np.column_stack(columns), int(history.iteration[rows[-1]])
+
+
+def _draw_contours(costs_of: _Slice, points: np.ndarray, ax: Axes) -> None:
+    """Around these points."""
+    mesh = np.meshgrid(*map(_span, points.T))
+    costs = costs_of.costs(np.column_stack([each.ravel() for each in mesh])).reshape(_GRID, _GRID)
+    rise = np.ptp(costs)
+    if rise > 0:
+        levels = np.unique(costs.min() + rise * _LEVELS)
+        ax.contour(*mesh, costs, levels, colors="grey", linewidths=0.6, alpha=0.7)

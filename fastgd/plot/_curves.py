@@ -1,44 +1,59 @@
 """Quantities by step."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 
 from fastgd._history import History
 from fastgd._result import Result
 from fastgd._status import Status
-from fastgd._sweep import Sweep
 from fastgd.plot._canvas import (
+    PLAIN,
     Axes,
     axes,
     curve_style,
     drawn_rows,
-    has_wide_gaps,
+    labelled,
     legend,
     names,
     step_axis,
 )
 
-_MOST_LABELS = 12  # a longer legend would cover the curves
+MOST_LABELS = 12  # a longer legend would cover the curves
 _MOST_WEIGHTS = 100  # more curves cannot be told apart, and are slow to draw
 _MARKERS_BELOW = 30  # points on a curve; markers on more would run together
 # Ratios at which a linear axis would press the smaller values into a few percent of its height.
 _LOG_COSTS_ABOVE = 20  # of the largest cost to the smallest
 _LOG_WEIGHTS_ABOVE = 30  # of the largest weight to the median
-_GAP_NOISE = 1e-14  # of the best cost: a gap of some tens of epsilons is only rounding
+GAP_NOISE = 1e-14  # of the best cost: a gap of some tens of epsilons is only rounding
 # Times the initial cost. Two decades show that a run diverged, and leave room for the other runs.
-_DIVERGED_CEILING = 100
+DIVERGED_CEILING = 100
+
+Labelled = list[tuple[str, Result, Any]]
 
 
-def _cost_axis(ax: Axes, costs: np.ndarray) -> None:
+def cost_axis(ax: Axes, costs: np.ndarray, is_gap: bool = False) -> None:
     positive = costs[(costs > 0) & np.isfinite(costs)]
     if len(positive) and positive.max() > _LOG_COSTS_ABOVE * positive.min():
         ax.set_yscale("log", nonpositive="mask")
-    ax.set_ylabel("cost")
+    ax.set_ylabel("gap to the best cost" if is_gap else "cost")
 
 
-def _draw_step_sizes(history: History, ax: Axes) -> list[Any]:
+def gap_above(costs: np.ndarray, best_cost: float | None, fill: float = np.nan) -> np.ndarray:
+    """With `fill` where only rounding is left. Without a best cost, the costs themselves."""
+    if best_cost is None:
+        return costs
+    gap = costs - best_cost
+    return np.where(gap <= GAP_NOISE * best_cost, fill, gap)
+
+
+def largest_columns(sizes: np.ndarray) -> np.ndarray:
+    """As many as can be told apart, in their order."""
+    return np.sort(np.argsort(-sizes)[:_MOST_WEIGHTS])
+
+
+def _draw_step_sizes(history: History, ax: Axes, colour: Any = "C3") -> list[Any]:
     """Only rows one step apart show a step: over more, those of a zigzag cancel."""
     ax.set_ylabel("size of a step", color="C3")
     after = np.flatnonzero(np.diff(history.iteration) == 1) + 1
@@ -52,7 +67,7 @@ def _draw_step_sizes(history: History, ax: Axes) -> list[Any]:
     by_intercept = np.abs(history.intercept[after] - history.intercept[after - 1])
     sizes = np.maximum(by_coef, by_intercept)
     steps = history.iteration[after]
-    style = curve_style(steps, linestyle="--", color="C3")
+    style = curve_style(steps, linestyle="--", color=colour)
     lines = ax.plot(steps, sizes, label="size of a step", **style)
     if sizes.max() > 0:
         ax.set_yscale("log", nonpositive="mask")
@@ -60,7 +75,7 @@ def _draw_step_sizes(history: History, ax: Axes) -> list[Any]:
 
 
 def cost(
-    result: Result,
+    result: Result | Mapping[Any, Result],
     *,
     step_size: bool = False,
     best_cost: float | None = None,
@@ -71,7 +86,11 @@ def cost(
     `step_size` adds how far a step moves the weight that moves most, wherever the step before it
     was recorded too. `best_cost`, such as `fastgd.fit(X, y).cost`, adds the gap to it. A history
     with wide gaps is drawn as points.
+
+    A mapping of labels to results draws them together. `best_cost` then shows the gaps alone.
     """
+    if not isinstance(result, Result):
+        return _compare_costs(labelled(result), step_size, best_cost, axes(ax))
     ax = axes(ax)
     history = result.history
     rows = drawn_rows(len(history))
@@ -80,14 +99,13 @@ def cost(
     if history.validation_cost is not None:
         curves["validation"] = history.validation_cost[rows]
     if best_cost is not None:
-        gap = curves["training"] - best_cost
-        curves["gap to the best cost"] = np.where(gap > _GAP_NOISE * best_cost, gap, np.nan)
+        curves["gap to the best cost"] = gap_above(curves["training"], best_cost)
     style = curve_style(steps, marker="." if len(rows) < _MARKERS_BELOW else None)
     lines = []
     for label, values in curves.items():
         lines += ax.plot(steps, values, label=label, **style)
     step_axis(ax, result.n_iter)
-    _cost_axis(ax, np.concatenate(list(curves.values())))
+    cost_axis(ax, np.concatenate(list(curves.values())))
     top = ax
     if step_size and len(rows) > 1:
         top = ax.twinx()
@@ -97,21 +115,56 @@ def cost(
     return ax
 
 
-def weights(result: Result, *, ax: Axes | None = None) -> Axes:
-    """Each weight by step. Of very many, the hundred that end largest."""
-    ax = axes(ax)
-    history = result.history
-    features, _ = names(result)
-    rows = drawn_rows(len(history))
-    steps = history.iteration[rows]
-    lines = []
+def _compare_costs(runs: Labelled, step_size: bool, best_cost: float | None, ax: Axes) -> Axes:
+    top = ax.twinx() if step_size else ax
+    lines, shown = [], []
+    for label, result, colour in runs:
+        history, rows = result.history, _calm_rows(result)
+        steps, costs = history.iteration[rows], gap_above(history.cost[rows], best_cost)
+        lines += ax.plot(
+            steps, costs, label=_marked(label, result), **curve_style(steps, color=colour)
+        )
+        shown.append(costs)
+        if history.validation_cost is not None and best_cost is None:
+            style = curve_style(steps, color=colour, linestyle=":", markerfacecolor="none")
+            shown.append(history.validation_cost[rows])
+            lines += ax.plot(steps, shown[-1], label=f"{label}, validation", **style)
+        if step_size:
+            _draw_step_sizes(history, top, colour)
+            top.set_ylabel("size of a step (dashed)", color="k")
+    step_axis(ax, max(int(line.get_xdata()[-1]) for line in lines))
+    cost_axis(ax, np.concatenate(shown), is_gap=best_cost is not None)
+    legend(top, lines)
+    return ax
+
+
+def _marked(label: str, result: Result) -> str:
+    return f"{label}, diverged" if result.status == Status.DIVERGED else label
+
+
+def _calm_rows(result: Result) -> np.ndarray:
+    """Those to draw beside other runs, which the rest of a blow-up would flatten."""
+    rows = drawn_rows(len(result.history))
+    if result.status != Status.DIVERGED:
+        return rows
+    is_calm = result.history.cost[rows] <= DIVERGED_CEILING * result.initial_cost
+    return rows if is_calm.all() else rows[: np.argmin(is_calm) + 1]
+
+
+def _draw_weights(result: Result, rows: np.ndarray, ax: Axes, **line: Any) -> list[Any]:
+    history, (features, _) = result.history, names(result)
+    steps, lines = history.iteration[rows], []
     if result._settings.fit_intercept:
-        style = curve_style(steps, linestyle="--", color="k")
+        style = curve_style(steps, **{"linestyle": "--", "color": "k"} | line)
         lines += ax.plot(steps, history.intercept[rows], label="intercept", **style)
-    largest = np.argsort(-np.abs(result.coef))[:_MOST_WEIGHTS]
-    for j in np.sort(largest):
-        lines += ax.plot(steps, history.coef[rows, j], label=features[j], **curve_style(steps))
-    step_axis(ax, result.n_iter)
+    for j in largest_columns(np.abs(result.coef)):
+        lines += ax.plot(
+            steps, history.coef[rows, j], label=features[j], **curve_style(steps, **line)
+        )
+    return lines
+
+
+def _weight_axis(ax: Axes, result: Result) -> None:
     sizes = np.abs(np.append(result.coef, result.intercept))
     typical = np.median(sizes)
     if typical > 0 and sizes.max() > _LOG_WEIGHTS_ABOVE * typical:
@@ -120,47 +173,46 @@ def weights(result: Result, *, ax: Axes | None = None) -> Axes:
         ax.set_yscale("symlog", linthresh=next_power_of_ten, linscale=2)
         ax.autoscale_view()
     ax.set_ylabel("weight")
-    if len(lines) <= _MOST_LABELS:
+
+
+def weights(result: Result | Mapping[Any, Result], *, ax: Axes | None = None) -> Axes:
+    """Each weight by step. Of very many, the hundred that end largest.
+
+    A mapping of labels to results draws them together, in a colour for each.
+    """
+    if not isinstance(result, Result):
+        return _compare_weights(labelled(result), axes(ax))
+    ax = axes(ax)
+    lines = _draw_weights(result, drawn_rows(len(result.history)), ax)
+    step_axis(ax, result.n_iter)
+    _weight_axis(ax, result)
+    if len(lines) <= MOST_LABELS:
         legend(ax, lines)
     return ax
 
 
-def _up_to_ceiling(costs: np.ndarray, ceiling: float) -> np.ndarray:
-    """Up to the first cost after the start that is too high or NaN, which is cut to `ceiling`."""
-    first_above = int(np.argmin(costs <= ceiling))  # 0 if there is none
-    if first_above:
-        costs = costs[: first_above + 1]
-    return np.fmin(costs, ceiling)
-
-
-def sweep(runs: Sweep, *, ax: Axes | None = None) -> Axes:
-    """The cost by step, with one curve for each rate. Diverged runs are dashed and crossed."""
-    ax = axes(ax)
-    results = sorted(runs.results, key=lambda result: result.learning_rate or 0)
-    ceiling = _DIVERGED_CEILING * max(result.initial_cost for result in results)
-    shades = np.linspace(0, 0.85, len(results))  # short of the palest yellow
-    lines = []
-    shown = []
-    for result, shade in zip(results, shades, strict=True):
-        rows = drawn_rows(len(result.history))
-        steps = result.history.iteration[rows]
-        costs = result.history.cost[rows]
-        label = f"rate {result.learning_rate:g}"
-        if result.status == Status.DIVERGED:
-            costs = _up_to_ceiling(costs, ceiling)
-            steps = steps[: len(costs)]
-            style: dict[str, Any] = {"linestyle": "--", "markevery": [len(steps) - 1]}
-            if has_wide_gaps(steps):
-                style = {"linestyle": "none"}
-            lines += ax.plot(
-                steps, costs, color="C3", marker="x", label=f"{label}, diverged", **style
+def _compare_weights(runs: Labelled, ax: Axes) -> Axes:
+    """The legend names the runs, so the weights are named where the best run leaves them."""
+    best = min(
+        (result for _, result, _ in runs), key=lambda result: np.nan_to_num(result.cost, nan=np.inf)
+    )
+    keys = []
+    for label, result, colour in runs:
+        lines = _draw_weights(result, _calm_rows(result), ax, color=colour)
+        for line in lines if result is best and len(lines) <= MOST_LABELS else ():
+            end = line.get_xydata()[-1]
+            ax.annotate(
+                line.get_label(),
+                end,
+                (4, 0),
+                textcoords="offset points",
+                va="center",
+                fontsize="small",
+                **PLAIN,
             )
-        else:
-            style = curve_style(steps, color=colormaps["viridis"](shade))
-            lines += ax.plot(steps, costs, label=label, **style)
-        shown.append(costs)
-    step_axis(ax, max(int(line.get_xdata()[-1]) for line in lines))
-    _cost_axis(ax, np.concatenate(shown))
-    labelled = np.unique(np.linspace(0, len(lines) - 1, _MOST_LABELS).round().astype(int))
-    legend(ax, [lines[k] for k in labelled])
+        lines[-1].set_label(_marked(label, result))
+        keys.append(lines[-1])
+    step_axis(ax, max(int(line.get_xdata()[-1]) for line in keys))
+    _weight_axis(ax, best)
+    legend(ax, keys)
     return ax

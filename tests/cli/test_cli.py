@@ -224,6 +224,27 @@ def test_parquet_and_workbooks(cli):
     assert "line 5, column 'floor area'" in cli("fit", "t.xlsx", "--sheet", "bad", status=1).err
 
 
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        (
+            "--average --batch-size 2 --sampling replace",
+            {"average": True, "batch_size": 2, "sampling": "replace"},
+        ),
+        (
+            "--average 4 --batch-size 4 --drop-last",
+            {"average": 4, "batch_size": 4, "drop_last": True},
+        ),
+        ("--betas 0.5 0.6 --eps 0.1", {"betas": (0.5, 0.6), "eps": 0.1}),
+    ],
+)
+def test_flags_for_stochastic_descent(cli, flags, options):
+    output = cli("fit", "t.csv", *f"{flags} --optimizer adam --max-iter 9 --tol 0 --json".split())
+    options = {"optimizer": "adam", "max_iter": 9, "tol": 0, **options}
+    result = fastgd.fit(FRAME[["size", "floor area"]], FRAME["price"], **options)
+    assert weights(output).tolist() == [result.intercept, *result.coef]
+
+
 def test_options_validation_and_resume(cli):
     flags = ["--optimizer", "adam", "--batch-size", 2, "--loss", "huber", "--l1", 0.1, "--tol", 0]
     cli("fit", "t.csv", *flags, "--max-iter", 10, "--validation", "t.csv", "--save", "m.npz")

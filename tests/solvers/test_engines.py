@@ -247,7 +247,8 @@ def test_auto_chooses_by_steps_and_options():
     options = {"learning_rate": 0.01, "tol": 0}
     assert fastgd.fit(X, target, max_iter=2, **options).engine == "fused"
     assert fastgd.fit(X, target, max_iter=10**6, **options).engine == "spectral"
-    assert fastgd.fit(X, target, max_iter=10**4, optimizer="momentum", **options).engine == "gram"
+    assert fastgd.fit(X, target, max_iter=10**4, optimizer="adam", **options).engine == "gram"
+    assert fastgd.fit(X, target, max_iter=1e6, optimizer="momentum", **options).engine == "spectral"
     assert fastgd.fit(X, target, max_iter=100, loss="huber", **options).engine == "fused"
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -16,11 +17,14 @@ from fastgd._kernels.simd import (
     keep,
     line,
     load,
+    load_fields,
     load_interleaved,
     load_strip,
+    numbers,
     prefetch,
     prefetch_half_strip,
     store,
+    total_in_lanes,
 )
 from tests.kernels.simd.probes import (
     UNWRITTEN,
@@ -214,3 +218,26 @@ def test_prefetches_are_one_a_cache_line_and_safe_anywhere(dtype):
     kernel = re.search(r"^define .*?^}", code, re.DOTALL | re.MULTILINE)[0]
     half_strip_bytes = len(LONG_STRIP) // 2 * LANES * cells.itemsize
     assert kernel.count("@llvm.prefetch") == 1 + 2 + half_strip_bytes // 64
+
+
+class Parameters(NamedTuple):
+    by_lane: np.ndarray
+    common: float
+
+
+@probe
+def tuples_and_fields(table, parameters, out):
+    two = numbers(None, 1, 2, None, TWO)
+    store(line(out, 0), 0, broadcast(line(table, two), 2, TWO))
+    store(line(out, 2), 0, broadcast(line(table, 0), two, TWO))
+    loaded = load_fields(parameters, 1)
+    store(line(out, 4), 0, loaded.by_lane * loaded.common)
+    store(line(out, 5), 0, total_in_lanes(loaded.by_lane))
+
+
+def test_broadcasts_from_tuples_and_the_vectors_of_fields():
+    table, by_lane = np.arange(20.0).reshape(4, 5), np.arange(LANES + 1.0)
+    out = np.empty((6, LANES))
+    tuples_and_fields(table, Parameters(by_lane, 3.0), out)
+    assert out[:4].tolist() == [[cell] * LANES for cell in (7, 17, 1, 3)]
+    assert out[4:].tolist() == [(3 * by_lane[1:]).tolist(), [by_lane.sum()] * LANES]
