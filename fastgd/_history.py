@@ -58,7 +58,7 @@ class History:
         """The recorded step with the lowest validation cost: where early stopping would stop."""
         if self.validation_cost is None:
             raise ValueError("there is no validation cost: fit with validation=(X_val, y_val)")
-        row = int(np.nanargmin(self.validation_cost))
+        row = int(np.fmin(self.validation_cost, np.inf).argmin())  # NaN counts as infinite
         return Step(
             int(self.iteration[row]),
             float(self.cost[row]),

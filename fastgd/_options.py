@@ -100,7 +100,7 @@ class Options(TypedDict, total=False):
         Option(
             False,
             _checks.average,
-            "report the mean of the iterates after step K, or of all",
+            "report the mean of the iterates after step K; without K, put it after FILE",
             Flag("K", nargs="?"),
         ),
     ]

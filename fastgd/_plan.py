@@ -84,15 +84,10 @@ class Planner:
         self.held_out = _held_out_data(options.get("validation"), data, settings)
         target = names_of(y)
         self._target_name = target[0] if target else None
-        self._objectives: dict[Any, Objective] = {}
         self._default_delta: tuple[float, np.ndarray | None] | None = None
 
     def objective(self, settings: Settings) -> Objective:
-        is_self_tuning = settings.optimizer == "auto"
-        key = _loss(settings), settings.l1, settings.l2, is_self_tuning
-        if key not in self._objectives:
-            self._objectives[key] = objective_of(settings, self.data, is_self_tuning)
-        return self._objectives[key]
+        return objective_of(settings, self.data, is_self_tuning=settings.optimizer == "auto")
 
     def task(self, settings: Settings, runs: int = 1) -> Task:
         """For one of so many runs. It reads no data, so it may lack its rate and Huber's delta."""

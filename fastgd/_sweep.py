@@ -3,17 +3,16 @@
 import functools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from fastgd._kernels.threads import usable_threads
-from fastgd._plan import Planner
 from fastgd._progress import Progress
 from fastgd._result import Result
 from fastgd._status import DivergenceError, Status
 from fastgd._sweeps.grid import Grid
-from fastgd._sweeps.jobs import JobMaker, parts_of
+from fastgd._sweeps.jobs import JobMaker, SharingPlanner, parts_of
 from fastgd._sweeps.part import Endings, Part, part_of
 from fastgd._sweeps.pool import run_jobs
 
@@ -97,12 +96,22 @@ class Sweep:
     def __len__(self) -> int:
         return len(self._order)
 
-    def __getitem__(self, index: int | tuple[int, ...]) -> Result:
+    @overload
+    def __getitem__(self, index: int | tuple[int, ...]) -> Result: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Result, ...]: ...
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return tuple(map(self.__getitem__, range(len(self))[index]))
         indexes, shape = (
             (index, self._shape) if isinstance(index, tuple) else ((index,), (len(self),))
         )
-        if len(indexes) != len(shape):
-            raise IndexError(f"give one index, or one for each of {', '.join(self._axes)}")
+        if len(indexes) != len(shape) or any(isinstance(each, slice) for each in indexes):
+            raise IndexError(
+                f"give one index or slice, or an index for each of {', '.join(self._axes)}"
+            )
         place = 0
         for each, length in zip(map(operator.index, indexes), shape, strict=True):
             if not -length <= each < length:
@@ -188,7 +197,12 @@ class Sweep:
     # A pickle holds the `Result`s, so that no private class becomes stored data.
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"axes": self._axes, "results": self.results}
+        """As in a `Result`, a schedule is not kept."""
+        axes = {
+            name: [None if callable(each) else each for each in values]
+            for name, values in self._axes.items()
+        }
+        return {"axes": axes, "results": self.results}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         results = state["results"]
@@ -220,7 +234,7 @@ def sweep(X: Any, y: Any, learning_rates: Iterable[Any] | None = None, **options
     jobs = None
     try:
         grid = Grid(learning_rates, options)
-        planner = Planner(X, y, options, grid.common)
+        planner = SharingPlanner(X, y, options, grid.common)
         grid.check_fits(planner.data.d)
         axes, threads = grid.axes(), usable_threads(grid.common.n_threads)
         jobs = JobMaker(planner, grid.families(axes), threads).jobs()

@@ -4,6 +4,7 @@ import _thread
 import math
 import pickle
 import threading
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -75,7 +76,8 @@ def test_axes_come_in_the_order_of_the_keywords():
     frame = runs.to_frame()
     assert frame.loc[3, ["l2", "momentum", "cost"]].tolist() == [1, 0.1, runs[3].cost]
     assert repr(runs) == "Sweep(1 learning_rate × 2 l2 × 3 momentum, 0 diverged)"
-    for index in 6, (0, 2, 0), (0, 1):
+    assert runs[4:] == (runs[4], runs[5])
+    for index in 6, (0, 2, 0), (0, 1), (0, 0, slice(2)):
         with pytest.raises(IndexError):
             runs[index]
     with pytest.raises(ValueError, match="read-only"):
@@ -155,7 +157,7 @@ def test_too_much_is_refused_at_once_with_its_size():
         ({"l2": [0, 1], "batch_size": 4}, "batch_size cannot be combined with the self-tuning"),
         ({"l2": [0, -1]}, "each of l2 must be 0 or more"),
         ({"l2": []}, "l2 is empty"),
-        ({"l2": [0], "tol": [0, 1]}, "tol must be a number"),
+        ({"l2": [0], "tol": [0, 1]}, "tol cannot be an axis"),
         ({"l2": [0], "rate": 1}, "unknown option"),
         ({"learning_rates": [0.1] * 4, "l1": [0, 1], "engine": "spectral"}, "combined with l1"),
     ],
@@ -183,6 +185,26 @@ def test_a_sweep_survives_pickling():
     for name in "iteration", "cost", "validation_cost", "coef", "intercept", "status", "n_iter":
         np.testing.assert_array_equal(getattr(copy, name), getattr(runs, name))
     assert copy.to_frame().equals(runs.to_frame())
+    scheduled = fastgd.sweep(X, y, [0.1, lambda steps: 0.1], max_iter=5)
+    assert pickle.loads(pickle.dumps(scheduled)).axes == {"learning_rate": [0.1, None]}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"learning_rate": 0.3, "engine": "gram"}, {"learning_rate": 0.3, "engine": "spectral"}],
+)
+def test_memory_does_not_grow_by_a_factor_for_each_penalty(options):
+    cells, target = regression(400, 150)
+    cells -= cells.mean(axis=0)
+    peaks = []
+    for count in 20, 20, 80:  # the first compiles
+        tracemalloc.start()
+        fastgd.sweep(
+            cells, target, l2=np.linspace(0.5, 1, count), history=None, n_threads=1, **options
+        )
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] - peaks[1] < 60 * 150**2 * 8 / 4
 
 
 def test_the_bar_counts_the_steps_of_all_runs(capsys):
@@ -190,9 +212,13 @@ def test_the_bar_counts_the_steps_of_all_runs(capsys):
     assert "20.0k/20.0k" in capsys.readouterr().err
 
 
-def test_an_error_in_another_thread_reaches_the_caller():
+@pytest.mark.parametrize("place", [0, 9])  # whichever thread it strikes, the other must stop
+def test_an_error_in_a_thread_reaches_the_caller(place, monkeypatch):
+    monkeypatch.setattr("fastgd._sweep.usable_threads", lambda requested: 4)
+    rates = [0.1] * 15
+    rates.insert(place, lambda steps: -1)
     with pytest.raises(ValueError, match="schedule gave -1"):
-        fastgd.sweep(X, y, [0.1] * 31 + [lambda steps: -1], max_iter=1e12, tol=0)
+        fastgd.sweep(X, y, rates, max_iter=1e12, tol=0)
 
 
 @pytest.mark.usefixtures("hears_ctrl_c")
@@ -211,6 +237,7 @@ def test_ctrl_c_keeps_the_work_so_far(rates, n_threads):
     assert runs.best.cost == pytest.approx(np.mean((runs.best.predict(X) - y) ** 2) / 2, rel=1e-12)
     for column, size in (0, 5), (2, 7):  # the last may not have begun
         stopped = runs[0, column]
+        assert "interrupted" in stopped.summary()
         total = stopped.n_iter + 3
         resumed = fastgd.fit(X, y, resume=stopped, max_iter=total, validation=(X, y))
         unbroken = fastgd.fit(X, y, learning_rate=0.01, batch_size=size, max_iter=total, **run)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from fastgd._kernels.either import check, combine, pass_over, take_step
+from fastgd._kernels.either import check, combine, forget_movement, pass_over, take_step
 from fastgd._kernels.jit import by_class, kernel, subroutine
 from fastgd._kernels.layouts import Source
 from fastgd._kernels.monitor import NO_STEP, PAUSED, RUNNING, Monitor
@@ -188,22 +188,24 @@ def march(
     rate: Any,
     visits: int,
 ) -> int:
-    """Find the first stop by probes and bisection, and then visit the recorded steps up to it.
+    """Find the first stop by probes and bisection, and visit the recorded steps on the way.
 
     It pauses after so many `visits`, at the last step that it has reached for good.
     """
     reached, status = monitor.counters["step"], RUNNING
     for left in range(visits, -1, -1):
         cleared, stop = search["cleared"], search["stop"]
-        is_probe = left > 0 and stop != cleared + 1
+        planned = monitor.records.steps[monitor.counters["recorded"]]
+        is_probe = left > 0 and stop != cleared + 1 and planned > cleared
         if left == 0:
             step = reached
+            forget_movement(descent, monitor)  # a probe's; at the origin no step would replace it
+        elif not is_probe:
+            step = min(planned, cleared + 1)
         elif stop == NO_STEP:
             step = _next_probe(trajectory, monitor, search)
-        elif is_probe:
-            step = cleared + (stop - cleared) // 2
         else:
-            step = min(monitor.records.steps[monitor.counters["recorded"]], stop)
+            step = cleared + (stop - cleared) // 2
         status = _visit(source, trajectory, changes, descent, monitor, rate, step, not is_probe)
         if is_probe and status == RUNNING:
             search["cleared"] = step

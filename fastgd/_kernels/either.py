@@ -22,6 +22,8 @@ take_step = _either("take_step")
 check = _either("check")
 # (descent, monitor): record the weights without their cost.
 record_unmeasured = _either("record_unmeasured")
+# (descent, monitor): as if no step had been judged.
+forget_movement = _either("forget_movement")
 # (descent, sums): whether the loss in these sums has overflowed.
 is_blowing_up = _either("is_blowing_up")
 # (descent, origin, directions, shares, out): `out = origin + shares @ directions`.

@@ -212,6 +212,12 @@ def record_unmeasured(group: Group, monitor: Monitor) -> None:
     record_reported(monitor, group.average, group.weights, group.at, np.nan)
 
 
+def forget_movement(group: Group, monitor: Monitor) -> None:
+    for lane in range(LANES):
+        if group.is_running[lane]:
+            group.runs[lane]["movement"] = FAR
+
+
 def is_blowing_up(group: Group, sums: np.ndarray) -> bool:
     terms, overflows = group.terms, False
     for lane in range(LANES):

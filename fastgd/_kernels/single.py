@@ -77,6 +77,10 @@ def record_unmeasured(descent: Descent, monitor: Monitor) -> None:
     record_reported(monitor, descent.average, descent.weights, 0, np.nan)
 
 
+def forget_movement(descent: Descent, monitor: Monitor) -> None:
+    monitor.counters["movement"] = FAR
+
+
 def is_blowing_up(descent: Descent, sums: np.ndarray) -> bool:
     return not twice_loss(sums, descent.terms.d) * descent.terms.loss_factor < OVERFLOW
 

@@ -165,8 +165,9 @@ class Spectrum:
     @functools.cached_property
     def typical_of_a_row(self) -> float:
         """The mean of the rows' own curvatures, with each weighted by itself."""
-        total, squares = self._over_rows(_two_moments, np.add)
-        return self._row_factor * squares / total if total else 0.0
+        unit = self.largest / self._row_factor  # or the squares could overflow
+        total, squares = self._over_rows(lambda lengths: _two_moments(lengths / unit), np.add)
+        return float(self.largest * squares / total) if total else 0.0
 
     @property
     def _row_factor(self) -> float:

@@ -96,14 +96,15 @@ def _by_power_method(
     objective: Objective, recurrence: Recurrence, share: float, full_limit: float, iterations: int
 ) -> float:
     """Find the covariance of errors that keeps itself up, and the rate at which it does."""
-    modes, data = objective.spectrum.modes, objective.data
-    eigenvalues = modes.singular**2
-    directions = modes.right * objective.coordinates.inverse_scale
-    of_loss = (
-        np.diag(eigenvalues) - objective.penalty.l2 * directions[:, :-1] @ directions[:, :-1].T
-    )
+    modes, data, l2 = objective.spectrum.modes, objective.data, objective.penalty.l2
+    # Fourth powers would overflow, so the largest eigenvalue is the unit.
+    unit = modes.singular.max()
+    eigenvalues, full_limit = (modes.singular / unit) ** 2, full_limit * unit**2
+    directions = modes.right * objective.coordinates.inverse_scale / unit
+    of_ridge = l2**0.5 * directions[:, :-1]
+    of_loss = np.diag(eigenvalues) - of_ridge @ of_ridge.T
     mean_weight = data.statistics().weight / data.n
-    directions = directions * (objective.loss.multiple / mean_weight) ** 0.5
+    directions *= (objective.loss.multiple / mean_weight) ** 0.5
     intercepts = directions[:, -1] * objective.fit_intercept
     fourth_moment = functools.partial(
         _fourth_moment, objective.coordinates.centre, directions, intercepts
@@ -117,19 +118,18 @@ def _by_power_method(
         noise = share * (moment - of_loss @ covariance @ of_loss)
         cause = (covariance * noise).sum()
         if not cause > _SETTLED**2 * share * (covariance * moment).sum():
-            return limit  # the rows are all alike
-        # The Rayleigh quotient errs low, so each estimate of the limit errs high.
-        low, high = 0.0, limit
+            break  # the rows are all alike
+        low, high = 0.0, full_limit  # for the rate at which the Rayleigh quotient is 1
         for _ in range(_BISECTIONS):
             rate = (low + high) / 2
             effect = (noise**2 * _response(recurrence, rate, eigenvalues)).sum()
             low, high = (rate, high) if 0 <= effect < cause else (low, rate)
-        has_settled, limit = low > limit * (1 - _SETTLED), high
+        has_settled, limit = abs(high - limit) < _SETTLED * limit, high
         if has_settled:
             break
         covariance = noise * _response(recurrence, low, eigenvalues)
-        covariance /= covariance.trace()
-    return limit
+        covariance /= np.abs(covariance).max()
+    return float(limit / unit**2)
 
 
 def _fourth_moment(
@@ -141,5 +141,6 @@ def _fourth_moment(
 ) -> np.ndarray:
     """The sum over the rows of `H @ covariance @ H`, for each row's own Hessian H, in the modes."""
     rows = (block.dense() - centre[:-1]) @ directions[:, :-1].T + intercepts
-    factors = np.einsum("ij,ij->i", rows @ covariance, rows) * block.weight**2
+    rows *= np.sqrt(block.weight)[:, None]
+    factors = np.einsum("ij,ij->i", rows @ covariance, rows)
     return (rows.T * factors) @ rows

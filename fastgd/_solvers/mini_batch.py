@@ -59,6 +59,11 @@ def is_lazy(task: Task) -> bool:
 
 class MiniBatch(FirstOrder):
     @classmethod
+    def seconds(cls, task: Task, steps: int, runs: float) -> float:
+        assert task.textbook is not None
+        return runs * steps * batch_step_seconds(task.objective.data, task.textbook.per_epoch)
+
+    @classmethod
     def needs_covariance(cls, task: Task) -> bool:
         """For the recorded costs. That pass adds in another order, which must reach no iterate."""
         objective, steps = task.objective, task.recorded_steps

@@ -49,51 +49,62 @@ class Cohort(abc.ABC):
         if self.textbook.average_after is not None:
             self.state_names += ("iterate",)
         self.arrays = self._new_arrays()
-        self.validation_costs = (
-            np.full_like(self.arrays.monitor.records.costs, np.nan) if self.validation else None
-        )
+        self.clocks = self.arrays.monitor.counters  # of each group as a whole
+        self.validation_costs = None
+        if self.validation is not None:
+            self.validation_costs = np.full_like(self.arrays.monitor.records.costs, np.nan)
         self.verdicts: dict[int, Status] = {}  # by run, where a proof was tried
         self._measured = np.zeros((2, runs.groups), np.int64)  # rows: up to the last burst, and now
         self._scratch = aligned_zeros(1, self.cells)[0]
 
     def _new_arrays(self) -> kernels.Cohort:
-        runs, task, after = self.runs, self.task, self.textbook.average_after
-        groups, rows = runs.groups, 1 + len(self.state_names)
-        table = aligned_zeros(2 * rows, groups * self.cells)
-        live, final = table[:rows], table[rows:]
-        start = runs.plan.start.weights[:, None]
+        runs = self.runs
+        live = aligned_zeros(1 + len(self.state_names), runs.groups * self.cells)
+        shape = runs.groups, LANES
+        counters = np.zeros(shape, COUNTERS)
+        counters["checked_step"] = NO_STEP
+        counters["cost"] = np.nan
+        counters["lowest_cost"] = np.inf
+        tol = self.task.stop.tol
+        thresholds = runs.of_objectives(lambda objective: first_threshold(objective, tol))
+        counters["threshold"] = thresholds.reshape(shape)
+        return kernels.Cohort(
+            descent=self._new_descent(live),
+            monitor=self._new_monitor(clocks=counters[:, 0].copy()),
+            live=live,
+            final=np.zeros(live.shape),
+            runs=counters,
+            codes=np.full(shape, RUNNING, np.int64),
+            is_running=runs.is_real.astype(float).reshape(shape),
+            is_judged=np.zeros(shape, bool),
+        )
+
+    def _new_descent(self, live: np.ndarray) -> Descent:
+        """The rows of `live` are the reported weights, and then those of `state_names`."""
+        start, after = self.runs.plan.start.weights[:, None], self.textbook.average_after
         self.by_weight(live[0])[:] = start
         weights, state, average = live[0], live[1:], None
         if after is not None:
             weights, state, average = live[-1], live[1:-1], Average(after, live[0])
             self.by_weight(weights)[:] = start
-        previous = np.zeros(self.cells)
-        descent = Descent(
-            self.terms,
-            runs.optimizer(),
-            tuple(state),
-            weights,
-            self.new_sums(),
-            previous,
-            previous,
-            average,
+        return Descent(
+            terms=self.terms,
+            optimizer=self.runs.optimizer(),
+            state=tuple(state),
+            weights=weights,
+            sums=self.new_sums(),
+            gradient=np.empty(0),  # a proof takes a pass of its own
+            previous=np.zeros(self.cells),
+            average=average,
         )
 
-        counters = np.zeros((groups, LANES), COUNTERS)
-        counters["checked_step"] = NO_STEP
-        counters["cost"], counters["lowest_cost"] = np.nan, np.inf
-        thresholds = runs.of_objectives(lambda objective: first_threshold(objective, task.stop.tol))
-        counters["threshold"] = thresholds.reshape(groups, LANES)
-        steps = task.recorded_steps
-        recorded_weights = np.empty((groups, len(steps), (self.d + 1) * LANES))
-        records = Records(steps, recorded_weights, np.empty((groups, len(steps), LANES)))
-        self.clocks = counters[:, 0].copy()  # of each group as a whole
-        monitor = Monitor(
-            task.stop.max_iter, task.stop.step_tol, can_stall(task), records, self.clocks
+    def _new_monitor(self, clocks: np.ndarray) -> Monitor:
+        steps, stop = self.task.recorded_steps, self.task.stop
+        shape = self.runs.groups, len(steps)
+        records = Records(
+            steps, np.empty((*shape, (self.d + 1) * LANES)), np.empty((*shape, LANES))
         )
-        is_running = runs.is_real.astype(float).reshape(groups, LANES)
-        codes, is_judged = np.zeros((groups, LANES), np.int64), np.zeros((groups, LANES), bool)
-        return kernels.Cohort(descent, monitor, live, final, counters, codes, is_running, is_judged)
+        return Monitor(stop.max_iter, stop.step_tol, can_stall(self.task), records, clocks)
 
     def new_sums(self) -> np.ndarray:
         return aligned_zeros(1, self.runs.groups * self.cells)[0]
@@ -143,16 +154,18 @@ class Cohort(abc.ABC):
         weights = self.by_weight(arrays.live[0])[group, :, lane]
         status, threshold = self.confirm(run, code, step, weights)
         if status is None:
-            arrays.runs["threshold"][place], arrays.codes[place] = threshold, RUNNING
+            arrays.runs["threshold"][place] = threshold
+            arrays.codes[place] = RUNNING
             self.clocks["checked_step"][group] = NO_STEP  # another reason to stop may hold here
         else:
-            self.verdicts[run], arrays.is_judged[place] = status, True
+            self.verdicts[run] = status
+            arrays.is_judged[place] = True
 
     def confirm(
         self, run: int, code: int, step: int, weights: np.ndarray
     ) -> tuple[Status | None, float]:
         task = self.runs.task(run)
-        point = task._replace(textbook=None).evaluator()(weights)  # one pass repays no compilation
+        point = task.evaluator()(weights)
         threshold = float(self.arrays.runs["threshold"].flat[run])
         return confirmation.confirm(task, code, step, point, threshold)
 

@@ -9,13 +9,14 @@ import numpy as np
 
 from fastgd import _options
 from fastgd._checks import is_several
-from fastgd._options import OPTIONS, Settings
+from fastgd._options import DEFAULTS, OPTIONS, Settings
 from fastgd._recording.steps import memory_limit
 
 # Runs that differ in these alone can share a vector. The others decide the code or the rows.
 LANE_OPTIONS = "learning_rate", "momentum", "l1", "l2", "huber_delta"
 _FAMILY_OPTIONS = "optimizer", "batch_size"
 _AXES = *LANE_OPTIONS, "seed", *_FAMILY_OPTIONS
+_TAKE_SEQUENCES = "history", "betas"  # as one value
 
 # What a run takes whatever its history: for each weight, and for its objects in Python.
 _BYTES_PER_WEIGHT, _BYTES_PER_RUN = 128, 2000
@@ -67,9 +68,7 @@ class Grid:
             for name, value in options.items()
             if name in _AXES and is_several(value)
         }
-        self._fixed = _options.parse(
-            {name: options[name] for name in options if name not in self._given}
-        )
+        self._fixed = _parsed({name: options[name] for name in options if name not in self._given})
         if not self._given:
             names = ", ".join(_AXES)
             raise ValueError(f"sweep needs a list of values for one or more of {names}")
@@ -133,6 +132,13 @@ class Grid:
                 for (name, values), index in zip(axes.items(), where, strict=True)
             }
             yield self._fixed | firsts, (*where, ...)
+
+
+def _parsed(options: Mapping[str, Any]) -> dict[str, Any]:
+    for name, value in options.items():
+        if name in DEFAULTS and name not in _TAKE_SEQUENCES and is_several(value):
+            raise TypeError(f"{name} cannot be an axis of a sweep; these can: {', '.join(_AXES)}")
+    return _options.parse(options)
 
 
 def _as_array(values: list[Any]) -> np.ndarray:

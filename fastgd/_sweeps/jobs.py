@@ -7,6 +7,7 @@ groups make a job, and so it changes no bit.
 import math
 from collections.abc import Iterator
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -38,7 +39,9 @@ from fastgd._sweeps.part import Part, part_of
 from fastgd._sweeps.pool import Job, Report
 from fastgd._sweeps.runs import Runs, by_objective, in_groups
 
-_JOBS_PER_THREAD = 1  # runs stop at different steps, so a thread that ends early should find more
+# Runs stop at different steps, so a thread that ends early should find more to do. But a job
+# must be long beside its setting up in Python.
+_MOST_JOBS_PER_THREAD, _LEAST_JOB_SECONDS = 4, 0.01
 _MOST_ORDER_ROWS = 2**22  # 16 MB, in the orders of all the seeds of a job
 _MOST_PARALLEL_GROUPS = 8  # in one pass over large data: more would keep Ctrl-C waiting
 
@@ -47,29 +50,31 @@ class SoloJob(Job):
     """One run, as `fit` would do it."""
 
     def __init__(self, place: int, plan: Plan) -> None:
-        self.place, self._plan = place, plan
-        self._result: Result | None = None
+        self.place = place
+        self._work: Plan | Result = plan  # the result lets go of all that the run has cached
         self.steps = plan.task.stop.max_iter
         self.is_serial = _is_serial(plan.task)
 
     def run(self, report: Report) -> None:
-        self._result = _driver.run(self._plan, report)
-        if self._result.status == Status.INTERRUPTED:
+        assert isinstance(self._work, Plan)
+        self._work = result = _driver.run(self._work, report)
+        if result.status == Status.INTERRUPTED:
             raise KeyboardInterrupt
 
     def result(self) -> Result:
-        return self._result or _driver.not_begun(self._plan)
+        return self._work if isinstance(self._work, Result) else _driver.not_begun(self._work)
 
 
 class CohortJob(Job):
     def __init__(self, method: type[Cohort], runs: Runs, sources: Sources) -> None:
-        self._method, self._runs, self._sources = method, runs, sources
-        self._part: Part | None = None
+        self._method, self._sources = method, sources
+        self._work: Runs | Part = runs  # as in a `SoloJob`
         self.steps = runs.count * runs.plan.task.stop.max_iter
         self.is_serial = method is not ParallelCohort
 
     def run(self, report: Report) -> None:
-        cohort = self._method(self._runs, self._sources)
+        assert isinstance(self._work, Runs)
+        cohort = self._method(self._work, self._sources)
         try:
             while self._advance(cohort):
                 report(cohort.steps_done, cohort.least_cost)
@@ -85,10 +90,12 @@ class CohortJob(Job):
 
     @holding_interrupts()
     def _finish(self, cohort: Cohort) -> None:
-        self._part = Outcome(cohort).part()
+        self._work = Outcome(cohort).part()
 
     def part(self) -> Part:
-        return self._part or Outcome(self._method(self._runs, self._sources)).part()
+        if isinstance(self._work, Part):
+            return self._work
+        return Outcome(self._method(self._work, self._sources)).part()
 
 
 def parts_of(jobs: list[Job]) -> list[Part]:
@@ -106,6 +113,18 @@ def _is_serial(task: Task) -> bool:
     if task.textbook is None or data.is_distributed:
         return False
     return task.textbook.is_batched or task.is_compressed or data.is_small
+
+
+class SharingPlanner(Planner):
+    """Runs with the same objective share it and what it caches, for as long as any needs it."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._objectives: WeakValueDictionary[Any, Objective] = WeakValueDictionary()
+
+    def objective(self, settings: Settings) -> Objective:
+        new = super().objective(settings)
+        return self._objectives.setdefault((new.loss, new.penalty, new.scaling), new)
 
 
 class JobMaker:
@@ -168,26 +187,35 @@ class JobMaker:
             columns["huber_delta"] = np.array(chosen)
         family = Family(settings, family.places, columns)
         if settings.learning_rate is None:
-            tasks = [planner.task(family.settings_of(run)) for run in range(len(family.places))]
+            tasks = (planner.task(family.settings_of(run)) for run in range(len(family.places)))
             rates = [default_rate(task.objective, task.textbook) for task in tasks if task.textbook]
             columns["learning_rate"] = np.array(rates)
         return family
 
     def _cohorts(self, method: type[Cohort], plan: Plan, family: Family) -> Iterator[Job]:
         family, is_real = in_groups(family)
-        groups = len(is_real) // LANES
-        if method is ParallelCohort:
-            each = _MOST_PARALLEL_GROUPS
-        else:
-            wanted = _JOBS_PER_THREAD * self._threads if self._threads > 1 else 1
-            each = math.ceil(groups / math.ceil(wanted / len(self._families)))
+        groups = np.arange(len(is_real)).reshape(-1, LANES)
+        count = self._job_count(method, plan, family, len(groups))
+        shares = [groups[first::count] for first in range(count)]  # neighbours stop at like steps
         if "seed" in family.columns:
-            each = min(each, max(_MOST_ORDER_ROWS // plan.task.objective.data.n, 1))
+            shares = np.array_split(groups, count)  # neighbours draw the same rows
         sources = self._sources(plan.task)
-        for first in range(0, groups, each):
-            lanes = slice(first * LANES, (first + each) * LANES)
+        for lanes in map(np.ravel, shares):
             runs = Runs(self._planner, plan, family.subset(lanes), is_real[lanes])
             yield CohortJob(method, runs, sources)
+
+    def _job_count(self, method: type[Cohort], plan: Plan, family: Family, groups: int) -> int:
+        if method is ParallelCohort:
+            return math.ceil(groups / _MOST_PARALLEL_GROUPS)
+        task, count = plan.task, 1
+        if self._threads > 1:
+            runs = _cost_model.as_single_runs(groups * LANES)
+            seconds = plan.solver.seconds(task, task.stop.max_iter, runs) / self._threads
+            each = min(max(int(seconds / _LEAST_JOB_SECONDS), 1), _MOST_JOBS_PER_THREAD)
+            count = math.ceil(each * self._threads / len(self._families))
+        if "seed" in family.columns:
+            count = max(count, math.ceil(groups * task.objective.data.n / _MOST_ORDER_ROWS))
+        return min(count, groups)
 
     def _sources(self, task: Task) -> Sources:
         objective, held_out = task.objective, self._planner.held_out
@@ -213,9 +241,8 @@ class JobMaker:
         if not is_compressed:
             return data.cohort_source(objective.loss, training.pass_centre)
         if id(data) not in self._staircases:
-            self._staircases[id(data)] = staircase(
-                data, objective.loss, training.coordinates.centre
-            )
+            centre = training.coordinates.centre
+            self._staircases[id(data)] = staircase(data, objective.loss, centre)
         return self._staircases[id(data)]
 
 

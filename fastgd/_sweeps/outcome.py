@@ -1,5 +1,7 @@
 """From a cohort that has ended, or was interrupted, to arrays and to `Result`s."""
 
+from typing import Any
+
 import numpy as np
 
 from fastgd._diagnostics import has_diverged, may_have_diverged
@@ -28,12 +30,9 @@ class Outcome:
     def __init__(self, cohort: Cohort) -> None:
         runs, arrays, plan = cohort.runs, cohort.arrays, cohort.runs.plan
         self._family, self._state_names = runs.family, cohort.state_names
-        self._engine, self._provenance, self._target_name = (
-            plan.engine,
-            plan.provenance,
-            plan.target_name,
-        )
-        self._names, self._n_rows = plan.recording.names, plan.task.objective.data.n
+        self._engine, self._provenance = plan.engine, plan.provenance
+        self._names, self._target_name = plan.recording.names, plan.target_name
+        self._n_rows = plan.task.objective.data.n
         self._coordinates = plan.task.objective.coordinates
         self._real = np.flatnonzero(runs.is_real)
         self._records = arrays.monitor.records
@@ -44,11 +43,8 @@ class Outcome:
         if is_running.any():
             n_iter = np.where(is_running, np.repeat(cohort.clocks["step"], LANES), n_iter)
             shape = len(final), runs.groups, -1, LANES
-            np.copyto(
-                final.reshape(shape),
-                arrays.live.reshape(shape),
-                where=arrays.is_running[:, None] != 0,
-            )
+            is_live = arrays.is_running[:, None] != 0
+            np.copyto(final.reshape(shape), arrays.live.reshape(shape), where=is_live)
         self._weights, *self._state = map(cohort.by_run, final)
 
         self._steps = self._records.steps[: self._records.steps.searchsorted(n_iter.max())]
@@ -87,7 +83,8 @@ class Outcome:
             validation_cost = cohort.costs_at(*cohort.validation, weights)
         loss, mean_loss = cohort.task.objective.loss, cost
         if terms.has_penalty or not loss.is_quadratic:
-            squared = source._replace(loss=Squared(np.ones(cohort.runs.lanes)))  # type: ignore[arg-type]
+            multiples: Any = np.ones(cohort.runs.lanes)  # by lane, to share the cohort's kernel
+            squared = source._replace(loss=Squared(multiples))
             mean_loss = cohort.costs_at(squared, terms._replace(has_penalty=False), weights)
         return cost, validation_cost, mean_loss * (2 / loss.multiple)
 
@@ -107,9 +104,8 @@ class Outcome:
 
         first_cost = np.where(n_iter > 0, self._costs[:, 0], cost) if len(self._steps) else cost
         lowest = self._counters["lowest_cost"]
-        for run in np.flatnonzero(
-            may_have_diverged(task, cost, lowest, first_cost) & runs.is_real
-        ).tolist():
+        is_suspect = may_have_diverged(task, cost, lowest, first_cost) & runs.is_real
+        for run in np.flatnonzero(is_suspect).tolist():
             end = self._checkpoint(run, n_iter.item(run), cost.item(run))
             if status[run] in UNSETTLED and has_diverged(runs.task(run), end, first_cost[run]):
                 status[run] = Status.DIVERGED
@@ -133,16 +129,10 @@ class Outcome:
     def part(self) -> Part:
         """Without the spare lanes."""
         real = self._real if len(self._real) < len(self._weights) else slice(None)
-        return Part(
-            places=self._family.places[real],
-            endings=Endings(*(column[real] for column in self._endings)),
-            steps=self._steps,
-            costs=self._costs[real],
-            validation_costs=None
-            if self._validation_costs is None
-            else self._validation_costs[real],
-            result=self._result,
-        )
+        endings = Endings(*(column[real] for column in self._endings))
+        validation = None if self._validation_costs is None else self._validation_costs[real]
+        places, costs = self._family.places[real], self._costs[real]
+        return Part(places, endings, self._steps, costs, validation, self._result)
 
     def _result(self, number: int) -> Result:
         run = self._real.item(number)
@@ -166,10 +156,8 @@ class Outcome:
         group, lane = divmod(run, LANES)
         count = self._steps.searchsorted(end.n_iter)
         table = np.empty((count + 1, self._weights.shape[1]))
-        table[:-1], table[-1] = (
-            self._records.weights[group, :count, lane::LANES],
-            self._weights[run],
-        )
+        table[:-1] = self._records.weights[group, :count, lane::LANES]
+        table[-1] = self._weights[run]
         self._coordinates.convert_to_user(table)
         validation = None
         if self._validation_costs is not None:

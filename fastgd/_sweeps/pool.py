@@ -4,7 +4,7 @@ import abc
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from fastgd._kernels.threads import only_serial_launches
 from fastgd._progress import Progress
@@ -30,7 +30,11 @@ class _Board:
         self._progress = progress
         self._done = [0] * workers  # the steps of each
         self._cost = math.nan
-        self.is_cancelled = False
+        self.failure: BaseException | None = None
+
+    def cancel(self, error: BaseException) -> None:
+        """Every thread stops after its burst. The first error is the cause."""
+        self.failure = self.failure or error
 
     def work(self, worker: int, jobs: Iterator[Job], shows: bool) -> None:
         for job in jobs:
@@ -40,8 +44,14 @@ class _Board:
             job.run(report)
             self._done[worker] = earlier + job.steps
 
+    def work_aside(self, worker: int, jobs: Iterator[Job]) -> None:
+        try:
+            self.work(worker, jobs, shows=False)
+        except BaseException as error:
+            self.cancel(error)
+
     def _report(self, worker: int, earlier: int, shows: bool, steps: int, cost: float) -> None:
-        if self.is_cancelled:
+        if self.failure is not None:
             raise KeyboardInterrupt
         self._done[worker], self._cost = earlier + steps, cost
         if shows:
@@ -64,15 +74,16 @@ def run_jobs(jobs: Sequence[Job], threads: int, progress: Progress) -> None:
 
 
 def _side_by_side(board: _Board, jobs: Iterator[Job], workers: int) -> None:
+    """The calling thread is worker 0."""
     with only_serial_launches(), ThreadPoolExecutor(workers - 1, "fastgd") as pool:
+        others = []
         try:
-            busy = {pool.submit(board.work, worker, jobs, False) for worker in range(1, workers)}
+            for worker in range(1, workers):
+                others.append(pool.submit(board.work_aside, worker, jobs))
             board.work(0, jobs, shows=True)
-            while busy:
-                done, busy = wait(busy, _POLL_SECONDS, FIRST_EXCEPTION)
-                for future in done:
-                    future.result()
+            while wait(others, _POLL_SECONDS).not_done:
                 board.show()
-        except BaseException:
-            board.is_cancelled = True  # the others stop after their bursts
-            raise
+        except BaseException as error:
+            board.cancel(error)
+    if board.failure is not None:
+        raise board.failure

@@ -1,5 +1,7 @@
 """The runs of a cohort, and their layout in the lanes of its arrays."""
 
+import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -59,6 +61,8 @@ class Runs:
         self.groups = self.lanes // LANES
         firsts, self._objective_by_lane = by_objective(family)
         self._objectives = [planner.objective(family.settings_of(run)) for run in firsts.tolist()]
+        # A proof leaves factors in its objective. Of many objectives, only a few copies keep those.
+        self._copy_of = functools.lru_cache(LANES)(dataclasses.replace)
 
     def option(self, name: str) -> np.ndarray:
         """By lane."""
@@ -79,7 +83,10 @@ class Runs:
         textbook = task.textbook._replace(
             optimizer=optimizer_of(settings), rate=settings.learning_rate
         )
-        return task._replace(objective=self.objective(run), textbook=textbook)
+        objective = self.objective(run)
+        if len(self._objectives) > LANES:
+            objective = self._copy_of(objective)
+        return task._replace(objective=objective, textbook=textbook)
 
     def loss(self) -> Loss:
         """With its parameters by lane."""

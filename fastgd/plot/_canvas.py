@@ -12,12 +12,14 @@ from fastgd._files import FilePath, replacing
 from fastgd._history import default_names
 from fastgd._interrupts import holding_interrupts
 from fastgd._result import Result
+from fastgd._status import Status
 
 Axes = Any  # flat or three-dimensional
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # a $ in a column's name is a $
 _SIZE = 6.4, 4.4  # inches
 _DPI = 100  # matplotlib's default, whatever the user's settings
 _DISTINCT_COLOURS = 10  # in matplotlib's cycle
+_LEAST_DIGITS, _ALL_DIGITS = 3, 15
 _MOST_POINTS = 4000  # on a curve: several to a pixel, so more would only slow the drawing
 # Steps. A longer run gets a logarithmic axis, or its first steps, which do most, would merge.
 _LINEAR_UP_TO = 200
@@ -61,13 +63,30 @@ def legend(ax: Axes, handles: Sequence[Any], **options: Any) -> None:
         text.set(text=handle.get_label(), **PLAIN)
 
 
+def distinct_colours(count: int) -> list[Any]:
+    if count <= _DISTINCT_COLOURS:
+        return [f"C{number}" for number in range(count)]
+    return list(map(colormaps["turbo"], np.linspace(0, 1, count)))
+
+
+def short_numbers(values: Sequence[float]) -> list[str]:
+    """In three digits, or as many more as tell them apart."""
+    for digits in range(_LEAST_DIGITS, _ALL_DIGITS):
+        texts = [f"{float(f'{value:.{digits}g}'):.{_ALL_DIGITS}g}" for value in values]
+        if len(set(texts)) == len(set(values)):
+            break
+    return texts
+
+
+def marked(label: str, result: Result) -> str:
+    return f"{label}, diverged" if result.status == Status.DIVERGED else label
+
+
 def labelled(results: Mapping[Any, Result]) -> list[tuple[str, Result, Any]]:
     """Each with its label as text, and a colour."""
     if not results or not all(isinstance(each, Result) for each in results.values()):
         raise TypeError("pass a Result, or a mapping of one or more labels to Results")
-    colours: Any = [f"C{number}" for number in range(len(results))]
-    if len(results) > _DISTINCT_COLOURS:
-        colours = colormaps["turbo"](np.linspace(0, 1, len(results)))
+    colours = distinct_colours(len(results))
     return list(zip(map(str, results), results.values(), colours, strict=True))
 
 

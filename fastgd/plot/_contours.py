@@ -20,6 +20,7 @@ from fastgd.plot._canvas import (
     has_wide_gaps,
     labelled,
     legend,
+    marked,
     names,
 )
 from fastgd.plot._model import thinned
@@ -108,7 +109,13 @@ def path(
     marks = []
     for (label, each, colour), (points, last_step) in zip(runs, ways, strict=True):
         style = "o" if has_wide_gaps(each.history.iteration) else ".-"
-        marks += ax.plot(*points.T, style, color=colour, markersize=3, label=label)
+        marks += ax.plot(
+            *points.T,
+            style,
+            color=colour,
+            markersize=3,
+            label=label if each is result else marked(label, each),
+        )
         if each is result:
             marks += ax.plot(*points[0], "o", color="C0", label="start")
             marks += ax.plot(

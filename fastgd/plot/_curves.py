@@ -16,6 +16,7 @@ from fastgd.plot._canvas import (
     drawn_rows,
     labelled,
     legend,
+    marked,
     names,
     step_axis,
 )
@@ -53,10 +54,12 @@ def largest_columns(sizes: np.ndarray) -> np.ndarray:
     return np.sort(np.argsort(-sizes)[:_MOST_WEIGHTS])
 
 
-def _draw_step_sizes(history: History, ax: Axes, colour: Any = "C3") -> list[Any]:
+def _draw_step_sizes(
+    history: History, ax: Axes, colour: Any = "C3", last_row: int | None = None
+) -> list[Any]:
     """Only rows one step apart show a step: over more, those of a zigzag cancel."""
     ax.set_ylabel("size of a step", color="C3")
-    after = np.flatnonzero(np.diff(history.iteration) == 1) + 1
+    after = np.flatnonzero(np.diff(history.iteration[: last_row and last_row + 1]) == 1) + 1
     if not len(after):
         note = "no step sizes: no two recorded steps are neighbours"
         ax.text(1, 1.02, note, transform=ax.transAxes, ha="right", color="C3", fontsize="small")
@@ -122,7 +125,7 @@ def _compare_costs(runs: Labelled, step_size: bool, best_cost: float | None, ax:
         history, rows = result.history, _calm_rows(result)
         steps, costs = history.iteration[rows], gap_above(history.cost[rows], best_cost)
         lines += ax.plot(
-            steps, costs, label=_marked(label, result), **curve_style(steps, color=colour)
+            steps, costs, label=marked(label, result), **curve_style(steps, color=colour)
         )
         shown.append(costs)
         if history.validation_cost is not None and best_cost is None:
@@ -130,16 +133,12 @@ def _compare_costs(runs: Labelled, step_size: bool, best_cost: float | None, ax:
             shown.append(history.validation_cost[rows])
             lines += ax.plot(steps, shown[-1], label=f"{label}, validation", **style)
         if step_size:
-            _draw_step_sizes(history, top, colour)
+            _draw_step_sizes(history, top, colour, rows[-1])
             top.set_ylabel("size of a step (dashed)", color="k")
     step_axis(ax, max(int(line.get_xdata()[-1]) for line in lines))
     cost_axis(ax, np.concatenate(shown), is_gap=best_cost is not None)
     legend(top, lines)
     return ax
-
-
-def _marked(label: str, result: Result) -> str:
-    return f"{label}, diverged" if result.status == Status.DIVERGED else label
 
 
 def _calm_rows(result: Result) -> np.ndarray:
@@ -210,7 +209,7 @@ def _compare_weights(runs: Labelled, ax: Axes) -> Axes:
                 fontsize="small",
                 **PLAIN,
             )
-        lines[-1].set_label(_marked(label, result))
+        lines[-1].set_label(marked(label, result))
         keys.append(lines[-1])
     step_axis(ax, max(int(line.get_xdata()[-1]) for line in keys))
     _weight_axis(ax, best)

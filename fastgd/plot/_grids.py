@@ -1,5 +1,6 @@
 """How the runs of a sweep ended, against the options that they differ in."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ from matplotlib.patches import Patch
 
 from fastgd._status import Status
 from fastgd._sweep import Sweep
-from fastgd.plot._canvas import Axes, axes, legend, names
-from fastgd.plot._curves import GAP_NOISE, MOST_LABELS, largest_columns
+from fastgd.plot._canvas import Axes, axes, legend, names, short_numbers
+from fastgd.plot._curves import MOST_LABELS, gap_above, largest_columns
 
 _LOG_AXIS_ABOVE = 10  # the ratio of the largest value to the smallest
+_EVEN = 0.01  # gaps that differ by a smaller share look equal
+_MOST_TICKS = 8  # their labels fit side by side
 _DIVERGED: dict[str, Any] = {"facecolor": "C3", "edgecolor": "white", "hatch": "xx", "linewidth": 0}
 _ONE_RED = ListedColormap([_DIVERGED["facecolor"]])
 _OBJECTIVE_OPTIONS = {"l1", "l2", "huber_delta"}
@@ -56,11 +59,19 @@ def _is_logarithmic(values: np.ndarray) -> bool:
     return bool(log_gaps.max() / log_gaps.sum() <= gaps.max() / gaps.sum())
 
 
-def _edges(values: np.ndarray, is_logarithmic: bool) -> np.ndarray:
-    if is_logarithmic:
-        return np.exp(_edges(np.log(values), False))
-    middles = (values[1:] + values[:-1]) / 2
-    return np.concatenate([[2 * values[0] - middles[0]], middles, [2 * values[-1] - middles[-1]]])
+def _cell_edges(values: np.ndarray, axis: Any, set_scale: Any) -> np.ndarray:
+    """Cells are equal. Many evenly spaced values keep their scale, so that one can draw over it."""
+    if len(values) > MOST_LABELS:
+        is_logarithmic = _is_logarithmic(values)
+        places = np.log(values) if is_logarithmic else values
+        if np.allclose(np.diff(places), places[1] - places[0], rtol=_EVEN, atol=0):
+            half = (places[1] - places[0]) / 2
+            edges = np.append(places - half, places[-1] + half)
+            set_scale("log" if is_logarithmic else "linear")
+            return np.exp(edges) if is_logarithmic else edges
+    ticks = np.arange(0, len(values), math.ceil(len(values) / _MOST_TICKS))
+    axis.set_ticks(ticks, short_numbers(values[ticks].tolist()))
+    return np.arange(len(values) + 1) - 0.5
 
 
 def _mapped(runs: Sweep, best_cost: float | None) -> tuple[np.ndarray, str]:
@@ -71,15 +82,13 @@ def _mapped(runs: Sweep, best_cost: float | None) -> tuple[np.ndarray, str]:
         return runs.validation_cost[..., -1], "final validation cost"
     costs = runs.cost[..., -1]
     if best_cost is not None:
-        return np.maximum(costs - best_cost, GAP_NOISE * best_cost), "final gap to the best cost"
+        return gap_above(costs, best_cost, fill=0.0), "final gap to the best cost"
     if not has_one_objective:
         return costs, "final cost"
     if 2 * np.count_nonzero(runs.status == Status.CONVERGED) > np.count_nonzero(is_stable):
         return runs.n_iter, "steps taken"
     lowest = costs[np.isfinite(costs)].min(initial=np.finfo(float).max)
-    excess = costs - lowest
-    least = excess[excess > GAP_NOISE * lowest].min(initial=lowest)  # its own 0 has no logarithm
-    return np.maximum(excess, least), "final cost above the lowest"
+    return gap_above(costs, lowest, fill=0.0), "final cost above the lowest"
 
 
 def draw_map(runs: Sweep, best_cost: float | None, ax: Axes | None) -> Axes:
@@ -88,19 +97,16 @@ def draw_map(runs: Sweep, best_cost: float | None, ax: Axes | None) -> Axes:
     values, label = _mapped(runs, best_cost)
     has_diverged = _on_varying_axes(runs, runs.status == Status.DIVERGED).T > 0
     table = np.ma.masked_invalid(np.where(has_diverged, np.nan, _on_varying_axes(runs, values).T))
-    edges = []
-    for ticks, set_scale in (across, ax.set_xscale), (up, ax.set_yscale):
-        is_logarithmic = _is_logarithmic(ticks)
-        set_scale("log" if is_logarithmic else "linear")
-        edges.append(_edges(ticks, is_logarithmic))
+    edges = _cell_edges(across, ax.xaxis, ax.set_xscale), _cell_edges(up, ax.yaxis, ax.set_yscale)
 
     positive = table[table > 0].compressed()
-    norm = None
+    norm, has_zeros = None, False
     if len(positive) and positive.max() > _LOG_AXIS_ABOVE * positive.min():
-        norm = LogNorm(positive.min(), positive.max())
-        table = np.ma.maximum(table, positive.min())
+        has_zeros = len(positive) < table.count()
+        floor = positive.min() / 2 if has_zeros else positive.min()  # zero has no logarithm
+        norm, table = LogNorm(floor, positive.max()), np.ma.maximum(table, floor)
     mesh = ax.pcolormesh(*edges, table, norm=norm, cmap="viridis")
-    ax.figure.colorbar(mesh, ax=ax, label=label)
+    ax.figure.colorbar(mesh, ax=ax, label=label, extend="min" if has_zeros else "neither")
     if has_diverged.any():
         ax.pcolor(
             *edges,

@@ -13,9 +13,11 @@ from fastgd.plot._canvas import (
     Axes,
     axes,
     curve_style,
+    distinct_colours,
     drawn_rows,
     has_wide_gaps,
     legend,
+    short_numbers,
     step_axis,
 )
 from fastgd.plot._curves import DIVERGED_CEILING, MOST_LABELS, cost_axis, gap_above
@@ -51,7 +53,11 @@ def sweep(
     kind = kind or _kind_for(runs)
     if kind == "map":
         return draw_map(runs, best_cost, ax)
-    return draw_paths(runs, ax) if kind == "paths" else _draw_curves({"": runs}, best_cost, ax)
+    if kind == "curves":
+        return _draw_curves({"": runs}, best_cost, ax)
+    if best_cost is not None:
+        raise ValueError("best_cost cannot be combined with paths: each penalty has its own")
+    return draw_paths(runs, ax)
 
 
 def _kind_for(runs: Sweep) -> str:
@@ -65,14 +71,15 @@ def _kind_for(runs: Sweep) -> str:
 
 def _label(name: str, values: list[Any], index: int) -> str:
     value = values[index]
-    if callable(value):
+    if callable(value) or (value is None and name == "learning_rate"):
         own_name = getattr(value, "__name__", "<lambda>")
         return f"schedule {index + 1}" if own_name == "<lambda>" else own_name
     if isinstance(value, str):
         return value
     if value is None:
         return "full batch" if name == "batch_size" else f"default {name}"
-    shown = f"{value:g}" if isinstance(value, float) else f"{value:,}"
+    numbers = [each for each in values if isinstance(each, float)]
+    shown = short_numbers(numbers)[numbers.index(value)] if value in numbers else f"{value:,}"
     return f"{name.removeprefix('learning_')} {shown}"
 
 
@@ -88,22 +95,31 @@ def _bundles(runs: Sweep) -> list[tuple[list[str], np.ndarray]]:
         for name, values in grid.items()
     ]
     named = varying_axes(runs) or ({} if len(runs) > 1 else grid)
-    bundles = []
+    bundles: dict[Any, tuple[list[str], np.ndarray]] = {}
     for where in itertools.product(*orders):
-        indexes = dict(zip(grid, where, strict=True))
-        words = [_label(name, grid[name], indexes[name]) for name in named if name != "seed"]
-        bundles.append((words, places[(*where, ...)].ravel()))
-    return bundles
+        own = places[(*where, ...)].ravel()
+        options = runs[own[0]].options  # runs that had no use for an axis are alike along it
+        used = {
+            name: index
+            for name, index in zip(grid, where, strict=True)
+            if name in options and name != "seed"
+        }
+        words = [_label(name, grid[name], used[name]) for name in named if name in used]
+        bundles.setdefault(tuple(used.items()), (words, own))
+    return list(bundles.values())
 
 
-def _costs_of(runs: Sweep, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _costs_of(runs: Sweep, places: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Some steps, and a row of costs for each run."""
     if len(places) == 1:
         history = runs[places.item()].history  # it has the run's own last step
-        steps, costs = history.iteration, history.cost[None]
+        steps, costs = history.iteration, getattr(history, name)[None]
     else:
         count = runs.iteration.searchsorted(runs.n_iter.flat[places].max()) + 1
-        steps, costs = runs.iteration[:count], runs.cost.reshape(len(runs), -1)[places, :count]
+        steps, costs = (
+            runs.iteration[:count],
+            getattr(runs, name).reshape(len(runs), -1)[places, :count],
+        )
     rows = drawn_rows(len(steps))
     return steps[rows], costs[:, rows]
 
@@ -116,6 +132,17 @@ def _up_to_ceiling(costs: np.ndarray, ceiling: float) -> np.ndarray:
     return np.fmin(costs, ceiling)
 
 
+def _draw_band(steps: np.ndarray, costs: np.ndarray, colour: Any, ax: Axes) -> None:
+    """From the lowest to the highest of several runs; across wide gaps, only at the steps."""
+    if len(costs) < 2:
+        return
+    ends = costs.min(axis=0), costs.max(axis=0)
+    if has_wide_gaps(steps):
+        ax.vlines(steps, *ends, color=colour, alpha=0.3)
+    else:
+        ax.fill_between(steps, *ends, color=colour, alpha=0.2, linewidth=0)
+
+
 def _draw_curves(sweeps: Mapping[str, Sweep], best_cost: float | None, ax: Axes | None) -> Axes:
     ax = axes(ax)
     bundles = [
@@ -123,15 +150,17 @@ def _draw_curves(sweeps: Mapping[str, Sweep], best_cost: float | None, ax: Axes 
         for label, runs in sweeps.items()
         for words, places in _bundles(runs)
     ]
-    colours: list[Any] = [f"C{number}" for number in range(len(bundles))]
+    colours = distinct_colours(len(bundles))
     if len(sweeps) == 1:  # their order means something
         colours = list(map(colormaps["viridis"], np.linspace(0, _DARK_ENOUGH, len(bundles))))
     first_costs = np.concatenate([runs.cost[..., 0].ravel() for runs in sweeps.values()])
     ceiling = DIVERGED_CEILING * first_costs[np.isfinite(first_costs)].max(initial=0)
 
-    lines, shown = [], []
+    lines, shown, held_out = [], [], []
     for (runs, words, places), colour in zip(bundles, colours, strict=True):
-        steps, costs = _costs_of(runs, places)
+        has_begun = ~np.isnan(runs.cost[..., 0].flat[places])  # Ctrl-C may have come first
+        places = places[has_begun] if has_begun.any() else places
+        steps, costs = _costs_of(runs, places, "cost")
         costs = gap_above(costs, best_cost, fill=0.0)
         mean = costs.mean(axis=0)
         diverged = np.count_nonzero(runs.status.flat[places] == Status.DIVERGED)
@@ -150,18 +179,14 @@ def _draw_curves(sweeps: Mapping[str, Sweep], best_cost: float | None, ax: Axes 
             lines += ax.plot(steps, mean, color="C3", marker="x", label=label, **style)
         else:
             lines += ax.plot(steps, mean, label=label, **curve_style(steps, color=colour))
-            if len(places) > 1:
-                ax.fill_between(
-                    steps,
-                    costs.min(axis=0),
-                    costs.max(axis=0),
-                    color=colour,
-                    alpha=0.2,
-                    linewidth=0,
-                )
+            _draw_band(steps, costs, colour, ax)
+            if runs.validation_cost is not None and best_cost is None:
+                shown.append(_costs_of(runs, places, "validation_cost")[1].mean(axis=0))
+                style = curve_style(steps, color=colour, linestyle=":", markerfacecolor="none")
+                held_out = ax.plot(steps, shown[-1], label="validation", **style)
         shown.append(mean)
     step_axis(ax, max(int(line.get_xdata()[-1]) for line in lines))
     cost_axis(ax, np.concatenate(shown), is_gap=best_cost is not None)
     labelled = np.unique(np.linspace(0, len(lines) - 1, MOST_LABELS).round().astype(int))
-    legend(ax, [lines[k] for k in labelled])
+    legend(ax, [lines[k] for k in labelled] + held_out)
     return ax

@@ -30,7 +30,8 @@ def growth_of_the_mean_square(hessians, *step):
 
 
 @pytest.mark.parametrize(
-    ("optimizer", "momentum"), [("gd", 0), ("momentum", 0.9), ("momentum", 0.3), ("nesterov", 0.7)]
+    ("optimizer", "momentum"),
+    [("gd", 0), ("momentum", 0.9), ("momentum", 0.3), ("nesterov", 0.7), ("nesterov", 0.99)],
 )
 @pytest.mark.parametrize("size", [1, 3, 8, 9])
 @pytest.mark.parametrize("is_plain", [True, False])
@@ -58,6 +59,31 @@ def test_unit_gaussian_columns_at_batch_size_1(is_exact, monkeypatch):
     found = fastgd.curvature(X, batch_size=1, fit_intercept=False)
     assert found.max_learning_rate == pytest.approx(2 / 14, rel=0.02)
     assert found.best_learning_rate == found.max_learning_rate / 2
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(("optimizer", "momentum"), [("momentum", 0.9), ("nesterov", 0.99)])
+def test_heavy_momentum_on_a_few_uneven_rows(seed, optimizer, momentum):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(6, 3)) * np.exp(random.normal(size=3) / 2)
+    limit = fastgd.curvature(
+        X, optimizer=optimizer, momentum=momentum, batch_size=1
+    ).max_learning_rate
+    hessians = [np.outer(row, row) for row in np.column_stack([np.ones(6), X])]
+    assert growth_of_the_mean_square(hessians, 0.999 * limit, optimizer, momentum) < 1
+    assert growth_of_the_mean_square(hessians, 1.001 * limit, optimizer, momentum) > 1
+
+
+@pytest.mark.parametrize("is_exact", [True, False])
+@pytest.mark.parametrize("scale", [1e-90, 1e90])
+def test_the_limit_follows_the_units(scale, is_exact, monkeypatch):
+    if not is_exact:
+        monkeypatch.setattr(_cost_model, "fourth_moment_seconds", lambda data: 1e9)
+    X, _ = regression(200, 6)
+    plain, scaled = (
+        fastgd.curvature(each, batch_size=1, fit_intercept=False) for each in (X, scale * X)
+    )
+    assert scaled.max_learning_rate * scale**2 == pytest.approx(plain.max_learning_rate)
 
 
 def test_equal_rows_make_no_noise():

@@ -75,11 +75,8 @@ def test_a_map_puts_each_run_in_its_cell_and_marks_the_diverged():
     rates, momenta = [1.0, 0.01, 0.1], [0.0, 0.4, 0.8]
     runs = fastgd.sweep(X, y, rates, optimizer="momentum", momentum=momenta, max_iter=30, tol=0)
     ax = plot.sweep(runs, best_cost=0.01)
-    assert (ax.get_xlabel(), ax.get_ylabel(), ax.get_xscale()) == (
-        "learning rate",
-        "momentum",
-        "log",
-    )
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("learning rate", "momentum")
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["0.01", "0.1", "1"]
     table, diverged = ax.collections[0].get_array(), runs.status == "diverged"
     assert 0 < diverged.sum() < 3
     assert_array_equal(table.mask, diverged[[1, 2, 0]].T)
@@ -89,9 +86,27 @@ def test_a_map_puts_each_run_in_its_cell_and_marks_the_diverged():
     ax.get_legend().remove()
     picture = pixels_of_axes(ax).astype(int)
     for (i, j), has_diverged in np.ndenumerate(diverged):
-        across, up = ax.transData.transform((rates[i], momenta[j])).round().astype(int)
+        across, up = ax.transData.transform((sorted(rates).index(rates[i]), j)).round().astype(int)
         red, green, _ = np.median(picture[-up - 9 : -up + 9, across - 9 : across + 9], axis=(0, 1))
         assert (red > 150 > green) == has_diverged
+
+
+def test_a_fine_map_keeps_its_scales_and_equal_costs_look_equal():
+    rates, momenta = np.geomspace(0.01, 0.3, 20), np.linspace(0, 0.9, 20)
+    ax = plot.sweep(fastgd.sweep(X, y, rates, optimizer="momentum", momentum=momenta, tol=0))
+    assert (ax.get_xscale(), ax.get_yscale()) == ("log", "linear")
+    corners = ax.collections[0].get_coordinates()
+    assert_allclose(np.sqrt(corners[0, 1:, 0] * corners[0, :-1, 0]), rates)
+    assert_allclose((corners[1:, 0, 1] + corners[:-1, 0, 1]) / 2, momenta, atol=1e-15)
+    assert not ax.collections[0].get_array().any()
+
+
+def test_curves_show_the_validation_cost_and_each_distinct_run_once():
+    grid = {"optimizer": ["gd", "momentum"], "momentum": [0.5, 0.9], "validation": (X[:9], y[:9])}
+    runs = fastgd.sweep(X, y, [0.1], **grid)
+    ax = plot.sweep(runs)
+    assert legend_of(ax) == ["gd", "momentum, momentum 0.5", "momentum, momentum 0.9", "validation"]
+    assert_array_equal(ax.lines[-1].get_ydata(), runs[-1].history.validation_cost)
 
 
 def test_a_map_of_runs_that_converge_shows_their_steps():

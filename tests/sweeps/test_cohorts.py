@@ -115,6 +115,24 @@ def test_mini_batches(options, cohorts):
     assert methods.MiniBatchCohort in cohorts
 
 
+@pytest.mark.parametrize("size", [1, 7])
+@pytest.mark.parametrize("engine", ["gram", "spectral"])
+@pytest.mark.parametrize("rates", [RATES, RATES[2:3]])
+def test_the_length_of_bursts_changes_no_bit(rates, engine, size, monkeypatch):
+    grid = {
+        "optimizer": ["gd", "momentum"],
+        "step_tol": 1e-4,
+        "tol": 1e-4,
+        "engine": engine,
+        "history": 500,
+    }
+    expected = fastgd.sweep(X, y, rates, **grid)
+    for module in "_sweeps.methods", "_solvers.first_order":
+        monkeypatch.setattr(f"fastgd.{module}.burst_sizes", lambda *_: itertools.repeat(size))
+    for ours, theirs in zip(fastgd.sweep(X, y, rates, **grid), expected, strict=True):
+        assert_same_bits(ours, theirs)
+
+
 def test_mini_batches_converge_on_exact_data():
     runs = assert_equals_single_fits(X, X[:, 0] + 1, learning_rate=RATES, batch_size=19)
     assert set(runs.status) >= {"converged", "diverged"}
