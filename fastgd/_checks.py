@@ -12,6 +12,7 @@ Check = Callable[[str, Any], Any]  # from an option's name and its value
 Schedule = Callable[[Any], Any]  # from an array of steps to their rates
 
 MAX_STEPS = 10**18  # leaves a signed 64-bit counter room to look ahead
+_SINGLE = float, int, str
 _REAL = float, int, numbers.Real  # the first two are far quicker to test for
 
 
@@ -76,7 +77,7 @@ class OneOf:
 
 def is_several(value: Any) -> bool:
     """Whether it is a list, a range, an array or the like."""
-    if isinstance(value, float | int | str) or not isinstance(value, Iterable):
+    if isinstance(value, _SINGLE) or not isinstance(value, Iterable):
         return False
     return bool(getattr(value, "ndim", 1)) and not callable(value)
 

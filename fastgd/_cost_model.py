@@ -114,6 +114,23 @@ def self_tuning_seconds(data: Shape, steps: float) -> float:
 
 _LANE_SHARE = 1 / 3  # of a single run's time, that one takes in a cohort
 LEAST_COHORT = 4  # fewer runs leave so many lanes idle that they are quicker one by one
+_PER_SOLO_RUN = 2e-4  # in Python, which a run in a cohort is spared
+_LEAST_THREAD_SECONDS = 5e-4  # a shorter job is mostly Python, at which threads only take turns
+_NARROW = 4  # columns: up to so many, a single run's pass is as quick as a lane of a group's
+
+
+def cohort_pays(runs: int, sharing: int, seconds_each: float) -> bool:
+    """For so many runs, in lots of `sharing` that would gain from reading the same rows."""
+    return runs >= LEAST_COHORT and (sharing >= LEAST_COHORT or seconds_each < _PER_SOLO_RUN)
+
+
+def gains_from_sharing(data: Shape) -> bool:
+    """Whether full-batch passes over it do."""
+    return data.is_sparse or data.d > _NARROW or data.cells > SERIAL_CELLS
+
+
+def thread_pays(seconds: float) -> bool:
+    return seconds >= _LEAST_THREAD_SECONDS
 
 
 def as_single_runs(runs: int) -> float:

@@ -203,30 +203,30 @@ def parse(options: Mapping[str, Any]) -> dict[str, Any]:
     return parsed
 
 
-def unused_options(settings: Settings) -> dict[str, str]:
+def unused_options(settings: Settings) -> Mapping[str, str]:
     """Those that mean nothing with these settings, each with the error for giving it."""
-    unused = dict(_unused_parameters(settings.loss, settings.optimizer))
-    if settings.optimizer == "auto":
-        reason = "the self-tuning descent: give a learning_rate or name an optimizer"
-        unused |= dict.fromkeys(["batch_size", "average"], f"cannot be combined with {reason}")
-    if settings.batch_size is None or settings.optimizer == "auto":
-        reason = "full-batch descent: it only concerns mini-batches; set batch_size"
-        unused |= dict.fromkeys(_OF_BATCHES, f"cannot be combined with {reason}")
-    elif settings.sampling == "cyclic":
-        unused["seed"] = "cannot be combined with sampling='cyclic', in which nothing is random"
-    elif settings.sampling == "replace":
-        unused["drop_last"] = "cannot be combined with sampling='replace', whose batches are full"
-    return unused
+    sampling = None if settings.batch_size is None else settings.sampling
+    return _unused_options(settings.loss, settings.optimizer, sampling)
 
 
 @functools.cache
-def _unused_parameters(loss: str, optimizer: str) -> dict[str, str]:
+def _unused_options(loss: str, optimizer: str, sampling: str | None) -> Mapping[str, str]:
     chosen, unused = {"loss": loss, "optimizer": optimizer}, {}
     for name, chooser in PARAMETERS.items():
         takers = [key for key, kind in _KINDS[chooser].items() if name in kind.options]
         if chosen[chooser] not in takers:
             choices = " or ".join(f"{chooser}={key!r}" for key in takers)
             unused[name] = OPTIONS[name].if_unused.format(takers=choices)
+    if optimizer == "auto":
+        reason = "the self-tuning descent: give a learning_rate or name an optimizer"
+        unused |= dict.fromkeys(["batch_size", "average"], f"cannot be combined with {reason}")
+    if sampling is None or optimizer == "auto":
+        reason = "full-batch descent: it only concerns mini-batches; set batch_size"
+        unused |= dict.fromkeys(_OF_BATCHES, f"cannot be combined with {reason}")
+    elif sampling == "cyclic":
+        unused["seed"] = "cannot be combined with sampling='cyclic', in which nothing is random"
+    elif sampling == "replace":
+        unused["drop_last"] = "cannot be combined with sampling='replace', whose batches are full"
     return unused
 
 

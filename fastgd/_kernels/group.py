@@ -22,7 +22,7 @@ from fastgd._kernels.monitor import (
     check_stop,
     is_planned,
 )
-from fastgd._kernels.optimizers import Arrays, Optimizer
+from fastgd._kernels.optimizers import Arrays, Optimizer, at_step
 from fastgd._kernels.shared_gradient import row_derivative, shared_pass
 from fastgd._kernels.simd import (
     LANES,
@@ -112,13 +112,13 @@ def _step_weight(
     l2: Pack,
     l1: Pack,
     step_size: Pack,
-    step: int,
+    when: tuple[int, Any],
 ) -> None:
     at = group.at + j * LANES
     weight = load(group.weights, at, None)
     gradient = smooth_gradient(total, splat(factor, ONE), l2, weight)
     inverse_scale = splat(group.terms.inverse_scale[j] if group.terms.is_standardized else 1.0, ONE)
-    update(group, at, weight, gradient, step_size, inverse_scale, l1, step)
+    update(group, at, weight, gradient, step_size, inverse_scale, l1, *when)
 
 
 def take_step(
@@ -132,15 +132,16 @@ def take_step(
 
     step_size = load(rates, group.first_run, None) * load(group.is_running, 0, None)
     l2, l1 = load(terms.l2, group.first_run, None), load(terms.l1, group.first_run, None)
+    when = step, at_step(group.optimizer, step)
     factor, zero = terms.gradient_factor[0] * boost, splat(0.0, ONE)
     if terms.has_l1 or terms.is_standardized:
         for j in range(d):
-            _step_weight(group, j, _coefficient_sum(sums, j), factor, l2, l1, step_size, step)
+            _step_weight(group, j, _coefficient_sum(sums, j), factor, l2, l1, step_size, when)
     else:  # the same, but here the compiler knows that it need not test for those
         for j in range(d):
-            _step_weight(group, j, _coefficient_sum(sums, j), factor, l2, l1, step_size, step)
+            _step_weight(group, j, _coefficient_sum(sums, j), factor, l2, l1, step_size, when)
     factor = terms.gradient_factor[d] * boost
-    _step_weight(group, d, _intercept_sum(sums, d), factor, zero, zero, step_size, step)
+    _step_weight(group, d, _intercept_sum(sums, d), factor, zero, zero, step_size, when)
 
     urgent = FAR
     for lane in range(LANES if watches else 0):

@@ -53,8 +53,12 @@ class Optimizer:
         """If it has this form. Its state is then the velocity, or nothing."""
         return None
 
-    def direction(self, state: Arrays, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
-        """Compiled: update `state` for the vector of weights from `j` on, at a step from 0.
+    def at_step(self, step: int) -> Any:
+        """Compiled: what `direction` needs to know of a step from 0, worked out once for it."""
+        return step
+
+    def direction(self, state: Arrays, gradient: Pack, j: int, timing: Any) -> tuple[Pack, Pack]:
+        """Compiled: update `state` for the vector of weights from `j` on.
 
         Returns the direction and the gain, with which L1 pulls as hard as the gradient does.
         Vectors are padded with zeros, which must give a zero direction and a finite gain.
@@ -73,7 +77,7 @@ class GradientDescent(NamedTuple("GradientDescent", []), Optimizer):
     is_plain = True
     recurrence = Recurrence(1.0, 0.0, 0.0)
 
-    def direction(self, state: Arrays, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
+    def direction(self, state: Arrays, gradient: Pack, j: int, timing: Any) -> tuple[Pack, Pack]:
         return gradient, 1.0
 
 
@@ -94,7 +98,7 @@ class Momentum(NamedTuple("Momentum", [("momentum", float)]), Optimizer):
     def recurrence(self) -> Recurrence:
         return Recurrence(1.0, self.momentum, self.momentum)
 
-    def direction(self, state: Arrays, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
+    def direction(self, state: Arrays, gradient: Pack, j: int, timing: Any) -> tuple[Pack, Pack]:
         return _accelerate(state, self.momentum, gradient, j)
 
 
@@ -109,7 +113,7 @@ class Nesterov(Momentum):
     def recurrence(self) -> Recurrence:
         return Recurrence(1 + self.momentum, self.momentum**2, self.momentum)
 
-    def direction(self, state: Arrays, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
+    def direction(self, state: Arrays, gradient: Pack, j: int, timing: Any) -> tuple[Pack, Pack]:
         velocity, gain = _accelerate(state, self.momentum, gradient, j)
         return fma(velocity, self.momentum, gradient), gain
 
@@ -129,7 +133,10 @@ class Adam(NamedTuple("Adam", [("betas", tuple[float, float]), ("eps", float)]),
     state_names = "mean", "mean_square"
     is_adaptive = True
 
-    def direction(self, state: Arrays, gradient: Pack, j: int, step: int) -> tuple[Pack, Pack]:
+    def at_step(self, step: int) -> tuple[float, float]:
+        return _correction(self.betas[0], step), _correction(self.betas[1], step)
+
+    def direction(self, state: Arrays, gradient: Pack, j: int, timing: Any) -> tuple[Pack, Pack]:
         means, squares = state
         beta1, beta2 = self.betas
         mean = load(means, j, None)
@@ -138,10 +145,18 @@ class Adam(NamedTuple("Adam", [("betas", tuple[float, float]), ("eps", float)]),
         square = fma(gradient * (1 - beta2), gradient, load(squares, j, None) * beta2)
         store_decaying(squares, j, square)
 
-        mean_bias = 1 - beta1 ** (step + 1.0) if step * (1 - beta1) < _FADED else 1.0
-        square_bias = 1 - beta2 ** (step + 1.0) if step * (1 - beta2) < _FADED else 1.0
-        gain = 1 / (root(square * (1 / square_bias)) + self.eps)
-        return mean * gain * (1 / mean_bias), gain
+        of_mean, of_square = timing
+        gain = 1 / (root(square * of_square) + self.eps)
+        return mean * gain * of_mean, gain
 
 
+@subroutine
+def _correction(beta: float, step: int) -> float:
+    """Of the bias of a running mean that began at zero."""
+    if step * (1 - beta) >= _FADED:
+        return 1.0
+    return 1 / (1 - beta ** (step + 1.0))
+
+
+at_step = compiled_method("at_step")
 direction = compiled_method("direction")

@@ -9,6 +9,7 @@ from fastgd._kernels.gradient import RowSums, gradient_pass, row_sums, twice_los
 from fastgd._kernels.jit import by_class
 from fastgd._kernels.layouts import Source
 from fastgd._kernels.monitor import FAR, OVERFLOW, Monitor, check_stop, is_planned
+from fastgd._kernels.optimizers import at_step
 from fastgd._kernels.simd import LANES, ONE, Pack, fma, line, load, splat, store
 from fastgd._kernels.step import (
     Descent,
@@ -47,7 +48,7 @@ def take_step(
     descent: Descent, monitor: Monitor, sums: Any, boost: float, rate: float, step: int
 ) -> int:
     terms, weights = descent.terms, descent.weights
-    watches = is_watched(monitor, step)
+    watches, timing = is_watched(monitor, step), at_step(descent.optimizer, step)
     for j in range(0, terms.d + 1, LANES):
         weight = load(weights, j, None)
         if watches:
@@ -56,7 +57,7 @@ def take_step(
         l2 = load(terms.l2, j, None)
         gradient = smooth_gradient(_sums_from(sums, j, terms.d), factor, l2, weight)
         inverse_scale, l1 = load(terms.inverse_scale, j, None), load(terms.l1, j, None)
-        update(descent, j, weight, gradient, splat(rate, ONE), inverse_scale, l1, step)
+        update(descent, j, weight, gradient, splat(rate, ONE), inverse_scale, l1, step, timing)
     if not watches:
         return FAR
     return movement_between(terms, descent.previous, weights, monitor.step_tol)

@@ -91,13 +91,14 @@ def update(
     inverse_scale: Pack,
     l1: Pack,
     step: int,
+    timing: Any,
 ) -> None:
     """Move the vector at `j`: neighbouring weights of one run, or the same weight of several."""
     terms = descent.terms
     if terms.is_standardized:  # the optimizer sees z-scores; the weights keep their units
         gradient *= inverse_scale
         step_size *= inverse_scale
-    uphill, gain = direction(descent.optimizer, descent.state, gradient, j, step)
+    uphill, gain = direction(descent.optimizer, descent.state, gradient, j, timing)
     weight = fma(uphill, -1.0 * step_size, weight)
     if terms.has_l1:  # soft thresholding, as in ISTA (Daubechies, Defrise and De Mol, 2004)
         weight -= clip(weight, l1 * inverse_scale * step_size * gain)

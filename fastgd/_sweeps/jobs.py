@@ -53,7 +53,7 @@ class SoloJob(Job):
         self.place = place
         self._work: Plan | Result = plan  # the result lets go of all that the run has cached
         self.steps = plan.task.stop.max_iter
-        self.is_serial = _is_serial(plan.task)
+        self.wants_thread = _is_serial(plan.task) and _cost_model.thread_pays(_seconds(plan, 1))
 
     def run(self, report: Report) -> None:
         assert isinstance(self._work, Plan)
@@ -70,7 +70,8 @@ class CohortJob(Job):
         self._method, self._sources = method, sources
         self._work: Runs | Part = runs  # as in a `SoloJob`
         self.steps = runs.count * runs.plan.task.stop.max_iter
-        self.is_serial = method is not ParallelCohort
+        is_long = _cost_model.thread_pays(_seconds(runs.plan, runs.lanes))
+        self.wants_thread = is_long and method is not ParallelCohort
 
     def run(self, report: Report) -> None:
         assert isinstance(self._work, Runs)
@@ -105,6 +106,11 @@ def parts_of(jobs: list[Job]) -> list[Part]:
         places = np.array([job.place for job in solos])
         parts.append(part_of(places, [job.result() for job in solos]))
     return parts
+
+
+def _seconds(plan: Plan, runs: int) -> float:
+    """At most, for so many runs like this one, if they share their rows."""
+    return plan.solver.seconds(plan.task, plan.task.stop.max_iter, _cost_model.as_single_runs(runs))
 
 
 def _is_serial(task: Task) -> bool:
@@ -149,11 +155,17 @@ class JobMaker:
 
     def _jobs_of(self, family: Family) -> Iterator[Job]:
         count = len(family.places) // len(family.by_seed())  # that read the same rows
-        if count < _cost_model.LEAST_COHORT or family.settings.optimizer == "auto":
+        if len(family.places) < _cost_model.LEAST_COHORT or family.settings.optimizer == "auto":
             yield from self._solos(family, count)
             return
         plan = self._plan(_most_demanding(family), count)
         method, members = self._method(plan), [family]
+        is_on_the_data = method is FullBatchCohort and not plan.task.is_compressed
+        gains = not is_on_the_data or _cost_model.gains_from_sharing(self._planner.data)
+        if not _cost_model.cohort_pays(
+            len(family.places), count if gains else 1, _seconds(plan, 1)
+        ):
+            method = None
         if method is ClosedFormCohort:
             firsts, numbers = by_objective(family)
             members = [family.subset(numbers == number) for number in range(len(firsts))]
@@ -208,9 +220,8 @@ class JobMaker:
         if method is ParallelCohort:
             return math.ceil(groups / _MOST_PARALLEL_GROUPS)
         task, count = plan.task, 1
-        if self._threads > 1:
-            runs = _cost_model.as_single_runs(groups * LANES)
-            seconds = plan.solver.seconds(task, task.stop.max_iter, runs) / self._threads
+        seconds = _seconds(plan, groups * LANES) / self._threads
+        if self._threads > 1 and _cost_model.thread_pays(seconds):
             each = min(max(int(seconds / _LEAST_JOB_SECONDS), 1), _MOST_JOBS_PER_THREAD)
             count = math.ceil(each * self._threads / len(self._families))
         if "seed" in family.columns:

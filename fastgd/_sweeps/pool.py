@@ -16,7 +16,7 @@ Report = Callable[[int, float], None]  # of the steps done, over all of a job's 
 
 class Job(abc.ABC):
     steps: int  # the most that its runs take, all told
-    is_serial: bool  # whether it takes one thread, and so can run beside others
+    wants_thread: bool  # whether it should run beside others, on one thread
 
     @abc.abstractmethod
     def run(self, report: Report) -> None:
@@ -63,12 +63,12 @@ class _Board:
 
 def run_jobs(jobs: Sequence[Job], threads: int, progress: Progress) -> None:
     """Compiled code lets go of the interpreter, so Python's own threads run it side by side."""
-    serial = [job for job in jobs if job.is_serial]
+    serial = [job for job in jobs if job.wants_thread]
     workers = max(min(threads, len(serial)), 1)
     board = _Board(progress, workers)
     if workers > 1:
         _side_by_side(board, iter(serial), workers)
-        jobs = [job for job in jobs if not job.is_serial]
+        jobs = [job for job in jobs if not job.wants_thread]
     board.work(0, iter(jobs), shows=True)
     board.show()
 

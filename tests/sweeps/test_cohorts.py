@@ -106,12 +106,13 @@ def test_losses_penalties_and_schedules(options, cohorts):
     "options",
     [
         {"batch_size": [1, 19, None], "seed": [0, 1], "engine": "fused"},
+        {"batch_size": 10, "seed": range(4), "learning_rate": 0.01},  # short, though not shared
         {"batch_size": 10, "seed": [5, 2, 5], "sampling": "replace", "step_tol": 1e-3},
         {"batch_size": 10, "drop_last": True, "average": 30, "validation": (X[:20], y[:20])},
     ],
 )
 def test_mini_batches(options, cohorts):
-    assert_equals_single_fits(X, y, learning_rate=RATES, max_iter=400, **options)
+    assert_equals_single_fits(X, y, **{"learning_rate": RATES, "max_iter": 400} | options)
     assert methods.MiniBatchCohort in cohorts
 
 
@@ -170,7 +171,7 @@ def test_large_data_in_several_segments(order, cohorts, monkeypatch):
     "options",
     [
         {"l1": [0, 0.1, 1], "l2": [0, 1]},  # untuned
-        {"learning_rate": 0.01, "batch_size": 4, "seed": range(5), "max_iter": 300},
+        {"learning_rate": 0.01, "batch_size": 4, "seed": range(5), "max_iter": 3000},
         {"optimizer": ["auto", "gd"], "max_iter": 200},
     ],
 )
@@ -192,6 +193,7 @@ def test_the_number_of_threads_changes_no_bit(options, monkeypatch):
     grid = {"learning_rate": np.geomspace(0.01, 2, 21), "max_iter": 900, **options}
     alone = fastgd.sweep(X, y, n_threads=1, **grid)
     monkeypatch.setattr("fastgd._sweep.usable_threads", lambda requested: 3)
+    monkeypatch.setattr("fastgd._cost_model.thread_pays", lambda seconds: True)
     for ours, theirs in zip(alone, fastgd.sweep(X, y, **grid), strict=True):
         assert_same_bits(ours, theirs)
 
