@@ -43,7 +43,7 @@ SECTIONS = {
     ),
     "map": (
         "32 rates × 32 momenta",
-        "10,000 steps on 500 × 20, of which a sixth of the runs diverge. JAX steps on the Gram "
+        "10,000 steps on 500 × 20, in which the runs at the highest rates diverge. JAX steps on the Gram "
         "matrix, as `gram` does on the compressed rows; `spectral` is the closed form, a shortcut.",
     ),
     "huber sweep": ("64 runs on Huber's loss", "8 rates × 8 thresholds, 30 steps each."),
@@ -169,6 +169,7 @@ def headline(tables: Tables) -> str:
         ["Fused kernel: a step on 250 MB", "The fastest of NumPy, JAX and PyTorch", span("large")],
         [f"Shortcut `gram`: {steps}", "A lean NumPy loop", against("NumPy", "gram")],
         [f"Shortcut `spectral`: {steps}", "A lean NumPy loop", against("NumPy", "spectral")],
+        ["`sweep`: 8 seeds × 8 rates of SGD", "JAX, `vmap` on all cores", span("seeds")],
         ["Untuned `fit(X, y)` on large data", "The fastest accurate solver", span("untuned")],
     ]
     return markdown(["Work", "Against", "Speed"], rows)

@@ -243,10 +243,11 @@ def _textbook(settings: Settings, data: Data) -> Textbook | None:
         )
     length = data.n if size is None else _epoch_length(settings, data.n)
     average = settings.average
+    after = 0 if average is True else average or None
     return Textbook(
         optimizer=optimizer_of(settings),
         rate=settings.learning_rate,
-        average_after=None if average is False else 0 if average is True else average,
+        average_after=after,
         batch_size=size,
         is_batched=size is not None and (size < data.n or settings.sampling == "replace"),
         epoch_length=length,

@@ -46,10 +46,10 @@ class Sweep:
         columns = zip(*(part.endings for part in parts), strict=True)
         self._endings = Endings(*(np.concatenate(column)[self._order] for column in columns))
         self._built: dict[int, Result] = {}
-        self.coef, self.intercept = map(
-            self._on_grid, (self._endings.coef, self._endings.intercept)
-        )
-        self.status, self.n_iter = map(self._on_grid, (self._endings.status, self._endings.n_iter))
+        self.coef = self._on_grid(self._endings.coef)
+        self.intercept = self._on_grid(self._endings.intercept)
+        self.status = self._on_grid(self._endings.status)
+        self.n_iter = self._on_grid(self._endings.n_iter)
 
     def _on_grid(self, by_run: np.ndarray) -> np.ndarray:
         return _read_only(by_run.reshape(self._shape + by_run.shape[1:]))
@@ -105,9 +105,9 @@ class Sweep:
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return tuple(map(self.__getitem__, range(len(self))[index]))
-        indexes, shape = (
-            (index, self._shape) if isinstance(index, tuple) else ((index,), (len(self),))
-        )
+        indexes, shape = index, self._shape
+        if not isinstance(index, tuple):
+            indexes, shape = (index,), (len(self),)
         if len(indexes) != len(shape) or any(isinstance(each, slice) for each in indexes):
             raise IndexError(
                 f"give one index or slice, or an index for each of {', '.join(self._axes)}"
@@ -207,11 +207,8 @@ class Sweep:
     def __setstate__(self, state: dict[str, Any]) -> None:
         results = state["results"]
         rates = [result.learning_rate for result in results]  # the only axis of version 0.1.0
-        Sweep.__init__(
-            self,
-            state.get("axes", {"learning_rate": rates}),
-            [part_of(np.arange(len(results)), results)],
-        )
+        axes = state.get("axes", {"learning_rate": rates})
+        Sweep.__init__(self, axes, [part_of(np.arange(len(results)), results)])
 
 
 def sweep(X: Any, y: Any, learning_rates: Iterable[Any] | None = None, **options: Any) -> Sweep:

@@ -83,27 +83,23 @@ def _label(name: str, values: list[Any], index: int) -> str:
     return f"{name.removeprefix('learning_')} {shown}"
 
 
+def _drawing_order(name: str, values: list[Any]) -> Any:
+    if name == "seed":
+        return [slice(None)]  # all at once
+    return np.argsort(values) if is_numeric(values) else range(len(values))
+
+
 def _bundles(runs: Sweep) -> list[tuple[list[str], np.ndarray]]:
     """For each curve, in rising order, the words of its label and its runs: one for each seed."""
     grid, places = runs.axes, np.arange(len(runs)).reshape(runs.status.shape)
-    orders: list[Any] = [
-        [slice(None)]
-        if name == "seed"
-        else np.argsort(values)
-        if is_numeric(values)
-        else range(len(values))
-        for name, values in grid.items()
-    ]
+    orders = [_drawing_order(name, values) for name, values in grid.items()]
     named = varying_axes(runs) or ({} if len(runs) > 1 else grid)
     bundles: dict[Any, tuple[list[str], np.ndarray]] = {}
     for where in itertools.product(*orders):
         own = places[(*where, ...)].ravel()
         options = runs[own[0]].options  # runs that had no use for an axis are alike along it
-        used = {
-            name: index
-            for name, index in zip(grid, where, strict=True)
-            if name in options and name != "seed"
-        }
+        indexes = dict(zip(grid, where, strict=True))
+        used = {name: indexes[name] for name in grid if name in options and name != "seed"}
         words = [_label(name, grid[name], used[name]) for name in named if name in used]
         bundles.setdefault(tuple(used.items()), (words, own))
     return list(bundles.values())
@@ -116,10 +112,8 @@ def _costs_of(runs: Sweep, places: np.ndarray, name: str) -> tuple[np.ndarray, n
         steps, costs = history.iteration, getattr(history, name)[None]
     else:
         count = runs.iteration.searchsorted(runs.n_iter.flat[places].max()) + 1
-        steps, costs = (
-            runs.iteration[:count],
-            getattr(runs, name).reshape(len(runs), -1)[places, :count],
-        )
+        steps = runs.iteration[:count]
+        costs = getattr(runs, name).reshape(len(runs), -1)[places, :count]
     rows = drawn_rows(len(steps))
     return steps[rows], costs[:, rows]
 
@@ -130,6 +124,13 @@ def _up_to_ceiling(costs: np.ndarray, ceiling: float) -> np.ndarray:
     if first_above:
         costs = costs[: first_above + 1]
     return np.fmin(costs, ceiling)
+
+
+def _draw_blow_up(steps: np.ndarray, costs: np.ndarray, label: str, ax: Axes) -> list[Any]:
+    style: dict[str, Any] = {"linestyle": "--", "markevery": [len(steps) - 1]}
+    if has_wide_gaps(steps):
+        style = {"linestyle": "none"}
+    return list(ax.plot(steps, costs, color="C3", marker="x", label=label, **style))
 
 
 def _draw_band(steps: np.ndarray, costs: np.ndarray, colour: Any, ax: Axes) -> None:
@@ -166,17 +167,9 @@ def _draw_curves(sweeps: Mapping[str, Sweep], best_cost: float | None, ax: Axes 
         diverged = np.count_nonzero(runs.status.flat[places] == Status.DIVERGED)
         label = ", ".join(words) or f"mean of {len(places):,} seeds"
         if diverged:
+            share = "" if diverged == len(places) else f"{diverged} of {len(places)} "
             mean = _up_to_ceiling(mean, ceiling)
-            steps = steps[: len(mean)]
-            style: dict[str, Any] = {"linestyle": "--", "markevery": [len(steps) - 1]}
-            if has_wide_gaps(steps):
-                style = {"linestyle": "none"}
-            label += (
-                ", diverged"
-                if diverged == len(places)
-                else f", {diverged} of {len(places)} diverged"
-            )
-            lines += ax.plot(steps, mean, color="C3", marker="x", label=label, **style)
+            lines += _draw_blow_up(steps[: len(mean)], mean, f"{label}, {share}diverged", ax)
         else:
             lines += ax.plot(steps, mean, label=label, **curve_style(steps, color=colour))
             _draw_band(steps, costs, colour, ax)
