@@ -43,7 +43,7 @@ SECTIONS = {
     ),
     "map": (
         "32 rates × 32 momenta",
-        "10,000 steps on 500 × 20, in which the runs at the highest rates diverge. JAX steps on the Gram "
+        "10,000 steps on 500 × 20, where the highest rates diverge. JAX steps on the Gram "
         "matrix, as `gram` does on the compressed rows; `spectral` is the closed form, a shortcut.",
     ),
     "huber sweep": ("64 runs on Huber's loss", "8 rates × 8 thresholds, 30 steps each."),

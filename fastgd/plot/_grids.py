@@ -14,6 +14,7 @@ from fastgd.plot._curves import MOST_LABELS, gap_above, largest_columns
 
 _LOG_AXIS_ABOVE = 10  # the ratio of the largest value to the smallest
 _EVEN = 0.01  # gaps that differ by a smaller share look equal
+_LEGEND_COLUMNS = 4  # above the paths, which leave no corner free
 _MOST_TICKS = 8  # their labels fit side by side
 _DIVERGED: dict[str, Any] = {"facecolor": "C3", "edgecolor": "white", "hatch": "xx", "linewidth": 0}
 _ONE_RED = ListedColormap([_DIVERGED["facecolor"]])
@@ -149,5 +150,5 @@ def draw_paths(runs: Sweep, ax: Axes | None) -> Axes:
         lines += top.plot(values, costs, "k--", linewidth=2, label="validation cost")
         top.set_ylabel("validation cost")
     if lines:
-        legend(top, lines, loc="lower right")  # at large penalties nothing is there
+        legend(top, lines, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=_LEGEND_COLUMNS)
     return ax
