@@ -41,7 +41,7 @@ from fastgd._sweeps.runs import Runs, by_objective, in_groups
 
 # Runs stop at different steps, so a thread that ends early should find more to do. But a job
 # must be long beside its setting up in Python.
-_MOST_JOBS_PER_THREAD, _LEAST_JOB_SECONDS = 4, 0.01
+_MOST_JOBS_PER_THREAD, _LEAST_JOB_SECONDS = 4, 0.05
 _MOST_ORDER_ROWS = 2**22  # 16 MB, in the orders of all the seeds of a job
 _MOST_PARALLEL_GROUPS = 8  # in one pass over large data: more would keep Ctrl-C waiting
 
