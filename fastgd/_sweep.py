@@ -11,7 +11,7 @@ from fastgd._kernels.threads import usable_threads
 from fastgd._progress import Progress
 from fastgd._result import Result
 from fastgd._status import DivergenceError, Status
-from fastgd._sweeps.grid import Grid
+from fastgd._sweeps.grid import OBJECTIVE_OPTIONS, Grid
 from fastgd._sweeps.jobs import JobMaker, SharingPlanner, parts_of
 from fastgd._sweeps.part import Endings, Part, part_of
 from fastgd._sweeps.pool import run_jobs
@@ -161,9 +161,7 @@ class Sweep:
 
     def _check_costs_compare(self) -> bool:
         """Returns whether all runs have the same objective."""
-        varies = [
-            name for name in ("l1", "l2", "huber_delta") if len(set(self._axes.get(name, ()))) > 1
-        ]
+        varies = [name for name in OBJECTIVE_OPTIONS if len(set(self._axes.get(name, ()))) > 1]
         if "huber_delta" in varies:
             raise ValueError(
                 "no run is best: each huber_delta has a loss of its own, in validation too. "

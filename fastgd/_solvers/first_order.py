@@ -35,7 +35,7 @@ class FirstOrder(Solver):
         gradient_pass.weights[:] = start.weights
 
         optimizer = self.textbook.optimizer
-        state = {name: self._padded_zeros(1)[0] for name in optimizer.state_names}
+        state = {name: self._padded_zeros() for name in optimizer.state_names}
         self._state = {name: padded[: len(start.weights)] for name, padded in state.items()}
         if start.step > 0:
             for name, array in self._state.items():
@@ -57,8 +57,8 @@ class FirstOrder(Solver):
             average=average,
         )
 
-    def _padded_zeros(self, count: int) -> np.ndarray:
-        return aligned_zeros(count, len(self.gradient_pass.padded_weights))
+    def _padded_zeros(self) -> np.ndarray:
+        return aligned_zeros(1, len(self.gradient_pass.padded_weights))[0]
 
     @property
     def weights(self) -> np.ndarray:

@@ -74,12 +74,11 @@ class MiniBatch(FirstOrder):
 
     def __init__(self, task: Task, start: Checkpoint) -> None:
         super().__init__(task, start)
-        self._batches = batches_of(task, self._padded_zeros(1)[0])
+        self._batches = batches_of(task, self._padded_zeros())
         self._lazy = self._lazy_weights() if is_lazy(task) else None
         if self.gradient_pass.is_serial:
-            self.evaluate(
-                self.gradient_pass.weights
-            )  # Ctrl-C will need this, and must not wait for a compiler
+            # Ctrl-C will need this, and must not wait for a compiler.
+            self.evaluate(self.gradient_pass.weights)
 
     def _lazy_weights(self) -> LazyWeights:
         start, after = self.start, self.textbook.average_after

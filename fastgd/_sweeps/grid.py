@@ -12,8 +12,9 @@ from fastgd._checks import is_several
 from fastgd._options import DEFAULTS, OPTIONS, Settings
 from fastgd._recording.steps import memory_limit
 
+OBJECTIVE_OPTIONS = "l1", "l2", "huber_delta"
 # Runs that differ in these alone can share a vector. The others decide the code or the rows.
-LANE_OPTIONS = "learning_rate", "momentum", "l1", "l2", "huber_delta"
+LANE_OPTIONS = "learning_rate", "momentum", *OBJECTIVE_OPTIONS
 _FAMILY_OPTIONS = "optimizer", "batch_size"
 _AXES = *LANE_OPTIONS, "seed", *_FAMILY_OPTIONS
 _TAKE_SEQUENCES = "history", "betas"  # as one value
@@ -48,7 +49,7 @@ class Family(NamedTuple):
 
 
 class Grid:
-    """Its axes are checked only by `families`, since they may be too long to list."""
+    """Its axes are checked only by `axes`, since they may be too long to list."""
 
     def __init__(self, learning_rates: Any, options: Mapping[str, Any]) -> None:
         if options.get("resume") is not None:

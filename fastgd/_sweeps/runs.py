@@ -14,9 +14,7 @@ from fastgd._objective import Objective
 from fastgd._options import OPTIMIZERS
 from fastgd._plan import Plan, Planner, optimizer_of
 from fastgd._solvers.task import Task
-from fastgd._sweeps.grid import LANE_OPTIONS, Family
-
-OBJECTIVE_OPTIONS = "l1", "l2", "huber_delta"
+from fastgd._sweeps.grid import LANE_OPTIONS, OBJECTIVE_OPTIONS, Family
 
 
 def to_lanes(table: np.ndarray) -> np.ndarray:

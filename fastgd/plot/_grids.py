@@ -9,6 +9,7 @@ from matplotlib.patches import Patch
 
 from fastgd._status import Status
 from fastgd._sweep import Sweep
+from fastgd._sweeps.grid import OBJECTIVE_OPTIONS
 from fastgd.plot._canvas import Axes, axes, legend, names, short_numbers
 from fastgd.plot._curves import MOST_LABELS, gap_above, largest_columns
 
@@ -18,7 +19,6 @@ _LEGEND_COLUMNS = 4  # above the paths, which leave no corner free
 _MOST_TICKS = 8  # their labels fit side by side
 _DIVERGED: dict[str, Any] = {"facecolor": "C3", "edgecolor": "white", "hatch": "xx", "linewidth": 0}
 _ONE_RED = ListedColormap([_DIVERGED["facecolor"]])
-_OBJECTIVE_OPTIONS = {"l1", "l2", "huber_delta"}
 
 
 def is_numeric(values: list[Any]) -> bool:
@@ -78,7 +78,7 @@ def _cell_edges(values: np.ndarray, axis: Any, set_scale: Any) -> np.ndarray:
 def _mapped(runs: Sweep, best_cost: float | None) -> tuple[np.ndarray, str]:
     """What tells the runs apart, and its name. Runs that converge all end at the same cost."""
     is_stable = runs.status != Status.DIVERGED
-    has_one_objective = not _OBJECTIVE_OPTIONS & set(varying_axes(runs))
+    has_one_objective = set(OBJECTIVE_OPTIONS).isdisjoint(varying_axes(runs))
     if best_cost is None and runs.validation_cost is not None:
         return runs.validation_cost[..., -1], "final validation cost"
     costs = runs.cost[..., -1]
