@@ -113,7 +113,7 @@ class Planner:
         solver = _solver(settings, engine, task)
 
         # The first pass over the data, and what depends on it.
-        fingerprint = data.statistics(solver.needs_covariance(task)).fingerprint
+        fingerprint = solver.first_pass(task).fingerprint
         columns = _columns_in_use(task, self._init, resume)
         if columns is not None:
             task = task._replace(objective=task.objective.on_columns(columns))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastgd._data.statistics import Statistics
 from fastgd._kernels import monitor
 from fastgd._kernels.monitor import COUNTERS, NO_STEP, Monitor, Records
 from fastgd._objective.evaluator import Evaluator
@@ -47,6 +48,11 @@ class Solver(abc.ABC):
         """If so, the first pass over the data takes it along with the other statistics."""
         data = task.objective.data
         return task.is_compressed and (data.is_tall or data.is_distributed)
+
+    @classmethod
+    def first_pass(cls, task: Task) -> Statistics:
+        """The data's statistics, from a pass that takes along what this method will need."""
+        return task.objective.data.statistics(cls.needs_covariance(task))
 
     def __init__(self, task: Task, start: Checkpoint, can_stall: bool = False) -> None:
         self.task, self.objective, self.start = task, task.objective, start
