@@ -49,7 +49,7 @@ def scheduling_seconds(chunks: int) -> float:
 # Column statistics, in gradient passes
 
 _DENSE_STATISTICS_PASSES, _SPARSE_STATISTICS_PASSES = 2, 3
-_COLUMNS_PER_GRAM_PASS = 16  # the Gram matrix takes one more for so many columns
+_COLUMNS_PER_GRAM_PASS = 22  # the Gram matrix takes one more for so many columns
 
 
 def statistics_seconds(data: Shape, with_gram: bool) -> float:
@@ -148,6 +148,8 @@ _FEW_COLUMNS = 64  # an L1 fit gains nothing from a smaller working set
 FILL_FROM = 0.15  # the density from which a Gram matrix is quicker with the zeros filled in
 # Conjugate gradients need about so many passes even on easy data, and more to prove it if sparse.
 _EASY_PASSES, _EASY_SPARSE_PASSES = 25, 40
+# Squarer data needs more: this over the logarithm of its aspect (Marchenko and Pastur, 1967).
+_EASY_PASSES_BY_ASPECT = 150
 _UNNOTICED_SECONDS = 3e-3  # a factor this quick is not worth avoiding
 
 
@@ -179,21 +181,30 @@ def factors_at_once(data: Shape) -> bool:
         return is_quick or factor_passes(data) <= _EASY_SPARSE_PASSES
     if data.n <= _FEW_ROWS:
         return can_factor(data)
-    return data.n > data.d and factor_passes(data) <= _EASY_PASSES
+    if data.n <= data.d:
+        return False
+    aspect = max(data.n / data.d, _ROUGH_ASPECT)
+    return factor_passes(data) <= max(_EASY_PASSES, _EASY_PASSES_BY_ASPECT / math.log(aspect))
 
 
 def uses_all_columns(data: Shape) -> bool:
     """Whether an L1 fit takes the Gram matrix of all columns at once, or of those in use."""
-    return data.d <= max(data.n, _FEW_COLUMNS) and factors_at_once(data)
+    if data.is_sparse or data.n <= _FEW_ROWS:
+        return data.d <= max(data.n, _FEW_COLUMNS) and factors_at_once(data)
+    iteration = step_seconds(data) + _PER_ITERATION
+    return data.n > data.d and factor_seconds(data) <= _EASY_PASSES * iteration
 
 
 # Factors
 
 _PER_COPIED_CELL = 2e-9  # filling zeros in, transposing or gathering columns
-_PER_GRAM_PRODUCT = 8e-12  # dense
+_PER_GRAM_PRODUCT = 5e-12  # dense
+_ROUGH_SHARE = 1 / 2  # of that time, in float32
+_ROUGH_ASPECT = 2  # rows for each column; squarer data is too badly conditioned for float32
+_ROUGH_STEPS = 2  # that a fit may take in addition, with such a factor
 _PER_SPARSE_GRAM_ENTRY, _PER_SPARSE_GRAM_PRODUCT = 5e-9, 1e-9
 LEAST_FACTOR_SECONDS = 4e-5  # the calls of NumPy and LAPACK, however small the matrix
-_CHOLESKY = 1.5e-8, 5e-12  # for the square and the cube of the order
+_CHOLESKY = 1e-8, 2e-12  # for the square and the cube of the order
 _LASSO = 5e-8, 1e-10  # for the square and the cube of the working set's size
 _PER_WORKING_SET_PRODUCT = 2e-11
 _SPARSE_WORKING_SET_PASSES = 8  # to gather its columns and form their Gram matrix
@@ -214,12 +225,30 @@ def _gram_seconds(data: Shape) -> float:
     if data.is_sparse and factors_by_columns(data) and data.cells < FILL_FROM * n * d:
         return _PER_SPARSE_GRAM_ENTRY * data.cells + _PER_SPARSE_GRAM_PRODUCT * data.cells**2 / n
     copying = _PER_COPIED_CELL * n * d if data.is_sparse or n <= d else 0
-    return copying + _PER_GRAM_PRODUCT * max(n, d) * _largest_rank(data) ** 2
+    return copying + gram_seconds(max(n, d), _largest_rank(data))
+
+
+def gram_seconds(rows: int, columns: int) -> float:
+    """Of a dense table, in float64."""
+    return _PER_GRAM_PRODUCT * rows * columns**2
+
+
+def _seconds_saved_if_rough(data: Shape) -> float:
+    if data.is_sparse or data.is_distributed or data.n <= _ROUGH_ASPECT * data.d:
+        return 0.0
+    saved = (1 - _ROUGH_SHARE) * gram_seconds(data.n, data.d)
+    return max(saved - self_tuning_seconds(data, _ROUGH_STEPS), 0.0)
+
+
+def is_rough_quicker(data: Shape) -> bool:
+    """Whether an untuned fit should first try a Gram matrix in float32."""
+    return _seconds_saved_if_rough(data) > 0
 
 
 def factor_passes(data: Shape) -> float:
-    """`factor_seconds`, in iterations of conjugate gradients."""
-    return factor_seconds(data) / (step_seconds(data) + _PER_ITERATION)
+    """The time of the quickest factor, in iterations of conjugate gradients."""
+    seconds = factor_seconds(data) - _seconds_saved_if_rough(data)
+    return seconds / (step_seconds(data) + _PER_ITERATION)
 
 
 def working_set_seconds(data: Shape, columns: int) -> float:

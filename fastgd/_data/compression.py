@@ -37,7 +37,7 @@ def _by_cholesky(data: Data) -> Compression | None:
     assert statistics.covariance is not None
     of_columns, with_target = statistics.covariance[:-1, :-1], statistics.covariance[-1]
     factor, is_enough = factor_gram(
-        of_columns, statistics.mean, centre, data.gram_product, _MAX_CONDITION
+        of_columns, statistics.mean, centre, data.gram_product, _MAX_CONDITION, data.n_threads
     )
     if not is_enough:
         return None
@@ -104,7 +104,7 @@ def rough_compression(data: Data) -> Compression | None:
         return None
     statistics = data.statistics(with_covariance=True)
     assert statistics.covariance is not None
-    if cholesky(statistics.covariance[:-1, :-1], _MAX_CONDITION):
+    if cholesky(statistics.covariance[:-1, :-1], _MAX_CONDITION, data.n_threads):
         return None
     scale = np.sqrt(statistics.covariance.diagonal())
     divisor = np.where(scale > 0, scale, 1.0)

@@ -13,6 +13,7 @@ from fastgd._cost_model import SERIAL_CELLS, statistics_seconds
 from fastgd._data.convert import ColumnList, Labels
 from fastgd._data.data import Data
 from fastgd._data.local import SEGMENT, TYPICAL_ROWS, Local, for_kernels, in_segments, power_of_two
+from fastgd._data.statistics import RoughCovariance
 from fastgd._kernels import statistics, threads
 from fastgd._kernels.buffers import aligned_zeros, padded
 from fastgd._kernels.extended import extended_gradient
@@ -54,9 +55,12 @@ _TILE_CELLS, _NARROW_TILE_CELLS, _NARROW_TILE_WIDTH = 2**14, 2**11, 16
 _TILE_ROWS, _COLUMN_MAJOR_TILE_ROWS = 64, 128
 _EXTENDED_TILE_CELLS = 2**15  # that pass is bound by arithmetic, so the second cache will do
 _ROWS_PER_TILE_ROW, _FREE_TILE_CELLS = 64, 2**16  # a tile is small beside the data, or just small
-_GRAM_TILE_ROWS = 256  # enough to repay updating every entry of the Gram matrix
-_GRAM_SEGMENT = 2**32  # products in one kernel call (35 ms), so that Ctrl-C is heard
+_GRAM_LINE_BYTES = 2048  # enough to repay updating every entry of the Gram matrix
+_GRAM_SEGMENT = 2**33  # products in one kernel call (40 ms), so that Ctrl-C is heard
 _GRAM_BLOCK_ASPECT = 32  # rows for each column, so that a block's Gram matrix is small beside it
+# Of a sum of float32 products. A lane adds up 64 of them at most, whose errors grow with the root
+# of that number (Higham and Mary, 2019), and float64 takes over from there. This is twice as much.
+_ROUGH_ERROR = 16 * 2.0**-24
 
 _TRANSPOSED_CELLS, _TRANSPOSED_ROWS = 2**15, 8  # at a time: in cache, and whole cache lines
 
@@ -212,26 +216,54 @@ class Dense(Local):
         affordable = max(power_of_two(self.n / (_GRAM_BLOCK_ASPECT * self.d)), 2)
         return self._split_rows(count, min(len(self.segments[0]) - 1, affordable))
 
-    def shifted_sums(self, shift: np.ndarray, with_gram: bool) -> statistics.ShiftedSums:
+    def shifted_sums(
+        self, shift: np.ndarray, with_gram: bool, product_type: type = np.float64
+    ) -> statistics.ShiftedSums:
         is_large_gram = with_gram and not self.is_small
-        if is_large_gram:
-            segments = self._gram_segments()
-            tile_rows = padded(min(self.n, _GRAM_TILE_ROWS))
-        else:
-            segments = self.segments
-            tile_rows = self._tile_rows(self._statistics_tile_cells())
+        segments = self._gram_segments() if is_large_gram else self.segments
         blocks = len(segments[0]) - 1
         shares = math.ceil(self.threads / blocks) if is_large_gram else 1  # workers on each block
         workers = min(self.threads, blocks * shares)
 
-        lines = padded(self.d + 1)
-        tiles = aligned_zeros(workers * lines, tile_rows + LANES).reshape(workers, lines, -1)
+        tile_rows = self._tile_rows(self._statistics_tile_cells())
+        scaled_tiles = tiles = self._tiles(workers, tile_rows, np.float64)
+        if is_large_gram:
+            rows = _GRAM_LINE_BYTES // np.dtype(product_type).itemsize
+            tile_rows = min(power_of_two(tile_rows), rows)
+            block_rows = int(np.diff(segments[0]).max())
+            rows = math.ceil(block_rows / math.ceil(block_rows / rows))  # so that none is short
+            tiles = self._tiles(workers, tile_rows, np.float64)
+            scaled_tiles = self._tiles(workers, rows + -rows % tile_rows, product_type)
         block_sums = statistics.empty_block_sums(blocks, self.d, with_gram)
         seconds = statistics_seconds(self, with_gram) / len(segments)
         for edges in segments:
-            arguments = self._layout, self.samples(), shift, edges, shares, tiles, block_sums
+            arguments = self._layout, self.samples(), shift, edges, shares
+            arguments += tiles, scaled_tiles, block_sums
             threads.launch(statistics.dense_statistics, self.threads, seconds, *arguments)
         return statistics.add_up(block_sums, self.d)
+
+    def _tiles(self, workers: int, rows: int, dtype: type) -> np.ndarray:
+        lines = padded(self.d + 1)
+        cells = aligned_zeros(workers * lines, rows + statistics.SPARE_CELLS, dtype)
+        return cells.reshape(workers, lines, -1)
+
+    @property
+    def has_covariance(self) -> bool:
+        return self._statistics is not None and self._statistics.covariance is not None
+
+    @functools.cached_property
+    def rough_covariance(self) -> RoughCovariance | None:
+        """From products in float32, or None if they left its range. It takes `statistics` along."""
+        found, squares = self.statistics_from(
+            functools.partial(self.shifted_sums, with_gram=True, product_type=np.float32)
+        )
+        if self._statistics is None and found.weight:
+            self.adopt(found._replace(covariance=None))
+        if found.covariance is None:
+            return None
+        errors = np.sqrt(_ROUGH_ERROR * squares)
+        is_in_range = np.abs(found.covariance.diagonal() - found.variance) <= errors**2
+        return RoughCovariance(found.covariance, errors) if is_in_range.all() else None
 
     def gram_matrix(self) -> np.ndarray:
         """`X.T @ X`, weighted."""

@@ -14,6 +14,7 @@ from fastgd._data.statistics import Statistics, without_rounding_noise
 from fastgd._kernels import threads
 from fastgd._kernels.buffers import aligned_zeros
 from fastgd._kernels.gradient import LOOKAHEAD, gradient_by_blocks, sums_length
+from fastgd._kernels.gram import centre_gram
 from fastgd._kernels.layouts import Layout, Samples, Source
 from fastgd._kernels.losses import Loss
 from fastgd._kernels.statistics import ShiftedSums
@@ -194,13 +195,23 @@ class Local(Data):
         return functools.reduce(merge, map(function, self.blocks_of_rows(rows)))
 
     def compute_statistics(self, with_covariance: bool) -> Statistics:
-        """The shifted-data algorithm (Chan, Golub and LeVeque, 1983)."""
+        sums_about = functools.partial(self.shifted_sums, with_gram=with_covariance)
+        statistics, _ = self.statistics_from(sums_about)
+        return statistics
+
+    def statistics_from(
+        self, sums_about: Callable[[np.ndarray], ShiftedSums]
+    ) -> tuple[Statistics, np.ndarray]:
+        """The shifted-data algorithm (Chan, Golub and LeVeque, 1983).
+
+        It also returns the mean squares about the shift, to which rounding errors are relative.
+        """
         shift = self.typical_row()
         for attempt in range(1, _MOST_SHIFTS + 1):
-            sums = self.shifted_sums(shift, with_covariance)
+            sums = sums_about(shift)
             self._check_sums(sums)
             if sums.weight == 0:
-                return Statistics(0.0, shift, 0 * shift, None, sums.fingerprint)
+                return Statistics(0.0, shift, 0 * shift, None, sums.fingerprint), 0 * shift
             offset, square, size = sums.moments / sums.weight
             variance = square - offset * offset
             cancelled = np.count_nonzero(variance < square / _MOST_CANCELLATION)
@@ -216,11 +227,11 @@ class Local(Data):
             variance = without_rounding_noise(variance, mean)
         covariance = sums.gram
         if covariance is not None:
-            covariance /= sums.weight
-            covariance -= offset[:, None] * offset
+            centre_gram(covariance, sums.weight, offset)
             if np.count_nonzero(variance) < len(variance):
                 covariance[variance == 0] = covariance[:, variance == 0] = 0
-        return Statistics(sums.weight, mean, variance, covariance, sums.fingerprint, mean_error)
+        found = Statistics(sums.weight, mean, variance, covariance, sums.fingerprint, mean_error)
+        return found, square
 
     def _check_sums(self, sums: ShiftedSums) -> None:
         """Any bad cell spoils the sums, so the cells are searched only then."""

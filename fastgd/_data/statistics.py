@@ -19,6 +19,13 @@ class Statistics(NamedTuple):
     mean_error: np.ndarray | float = 0.0  # what rounding took from `mean`
 
 
+class RoughCovariance(NamedTuple):
+    """That of `[X y]`. Entry i, j is off by less than `errors[i] * errors[j]`, as a rule."""
+
+    matrix: np.ndarray
+    errors: np.ndarray
+
+
 class Compression(NamedTuple):
     """All that a squared loss can see: `rows.T @ rows` is the covariance of `[X y]`.
 

@@ -25,15 +25,18 @@ MOST_PAIRS = 6  # of L-BFGS; Nocedal and Wright advise 3 to 20
 
 
 @kernel
-def factor_in_place(matrix: np.ndarray) -> bool:
-    """Cholesky: overwrite the lower triangle with L. False if it is not positive definite."""
+def factor_panel(matrix: np.ndarray, first: int, stop: int) -> bool:
+    """Cholesky: overwrite these columns of the lower triangle with those of L.
+
+    The earlier columns' products must have been subtracted. False if it is not positive definite.
+    """
     size, known = len(matrix), scratch(LANES)
-    for top in range(0, size, LANES):
+    for top in range(first, size, LANES):
         count = min(LANES, size - top)
         rows = line(matrix, numbers(None, top, 1, count, SQUARE))
-        for j in range(top + count):
+        for j in range(first, min(top + count, stop)):
             earlier, products = line(matrix, j), splat(0.0, SQUARE)
-            for k in range(0, j, LANES):
+            for k in range(first, j, LANES):
                 products = fma(load(rows, k, j - k), load(earlier, k, j - k), products)
             store(known, 0, totals(products))
             if j >= top:
@@ -45,6 +48,15 @@ def factor_in_place(matrix: np.ndarray) -> bool:
                 row = line(matrix, i)
                 row[j] = (row[j] - known[i - top]) / earlier[j]
     return True
+
+
+@kernel
+def equilibrate(matrix: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
+    """Divide each row and each column by its `scale`, in the lower triangle."""
+    for i in range(len(scale)):
+        row, scaled = line(matrix, i), line(out, i)
+        for j in range(i + 1):
+            scaled[j] = row[j] / scale[j] / scale[i]
 
 
 @subroutine

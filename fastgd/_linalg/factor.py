@@ -11,12 +11,11 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from fastgd._kernels.algebra import factor_in_place
+from fastgd._kernels.algebra import equilibrate
+from fastgd._linalg.cholesky import factor_lower
 from fastgd._linalg.projection import off_span, onto_span
 from fastgd._linalg.vectors import EPS, Operator
 
-# Columns. Below, LAPACK's threads spin afterwards and slow the whole fit: see docs/architecture.md.
-_THREADS_PAY_FROM = 1400
 TRUSTED_PIVOT = 1e-3  # on the diagonal of a Cholesky factor; a smaller one has lost 6 digits
 _SMALLEST_PIVOT = 1e-12  # of a unit diagonal; a smaller one may be the Gram matrix's rounding
 _LEAST_RECIPROCAL = 1e-300  # keeps a singular matrix's condition number finite
@@ -149,35 +148,21 @@ def column_norms(matrix: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
 
 
-def factor_lower(matrix: np.ndarray) -> bool:
-    """Cholesky, in the lower triangle of a C-order matrix. False if it is not positive definite."""
-    if len(matrix) <= _THREADS_PAY_FROM:
-        return factor_in_place(matrix)
-    return not lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)[1]
-
-
-def solve_lower(lower: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    """Solve with the result of `factor_lower`."""
-    half = lapack.dtrtrs(lower.T, vector, trans=1)[0]
-    return lapack.dtrtrs(lower.T, half)[0]
-
-
 def _equilibrated(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A copy with a unit diagonal and no zero columns; the columns in it; the scale of all."""
+    """A lower triangle with a unit diagonal and no zero columns; its columns; the scale of all."""
     scale = np.sqrt(gram.diagonal())
     (used,) = scale.nonzero()
-    used_scale = scale[used]
     if len(used) < len(scale):
         gram = gram[np.ix_(used, used)]
-    matrix = np.divide(gram, used_scale, order="C")
-    matrix /= used_scale[:, None]
+    matrix = np.zeros(gram.shape)
+    equilibrate(gram if gram.strides[1] == gram.itemsize else gram.T, scale[used], matrix)
     return matrix, used, scale
 
 
-def cholesky(gram: np.ndarray, max_condition: float) -> Factor | None:
+def cholesky(gram: np.ndarray, max_condition: float, n_threads: int | None) -> Factor | None:
     """None unless the columns that are not zero are independent, and conditioned so well."""
     lower, used, scale = _equilibrated(gram)
-    if not factor_lower(lower):
+    if not factor_lower(lower, n_threads):
         return None
     factor = Factor(lower.T, used, scale)
     return factor if factor.condition <= max_condition else None

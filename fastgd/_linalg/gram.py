@@ -21,6 +21,7 @@ _USUAL_OF_OFFSET, _USUAL_OF_LENGTH = EPS / 2, 8 * EPS
 _LEAST_MARGIN = 4  # of a Cholesky factor's weakest direction over the columns' errors
 _SURELY_DEPENDENT = 1e6  # the largest condition at which one pass can confirm a dependence
 _ABOVE_ERRORS = 100  # a trusted pivot is also so many times the cells' rounding errors
+MOST_ROUGH_ERROR = 1 / 2  # relative; up to this, each Newton step at least halves the distance
 _QR_PANEL = 32  # columns; LAPACK's usual block size
 
 
@@ -55,22 +56,46 @@ def remainder_resolution(mean: np.ndarray, scale: np.ndarray, centre: np.ndarray
     return Resolution(np.maximum(worst_errors(mean, spread), usual), usual)
 
 
+def _relative(errors: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    return errors / np.where(scale > 0, scale, np.inf)
+
+
+def _resolution(gram: np.ndarray, mean: np.ndarray) -> tuple[float, float]:
+    """The columns' largest relative error, and the condition at which it begins to matter."""
+    scale = np.sqrt(gram.diagonal())
+    relative_error = _relative(worst_errors(mean, scale), scale).max() or EPS
+    return relative_error, (_LEAST_MARGIN * relative_error) ** -2
+
+
+def factor_roughly(
+    gram: np.ndarray, errors: np.ndarray, mean: np.ndarray, n_threads: int | None
+) -> Factor | None:
+    """A factor whose curvature is right to `MOST_ROUGH_ERROR` in every direction, or None.
+
+    Entry i, j of `gram` may be off by `errors[i] * errors[j]`. Such a matrix of independent errors
+    has about the norm of its longest row (Seginer, "The expected norm of random matrices", 2000).
+    """
+    relative = _relative(errors, np.sqrt(gram.diagonal()))
+    error_norm = relative.max() * norm(relative) or EPS
+    _, resolved_condition = _resolution(gram, mean)
+    return cholesky(gram, min(MOST_ROUGH_ERROR / error_norm, resolved_condition), n_threads)
+
+
 def factor_gram(
     gram: np.ndarray,
     mean: np.ndarray,
     centre: np.ndarray,
     gram_product: GramProduct,
     max_condition: float,
+    n_threads: int | None,
 ) -> tuple[Factor, bool]:
     """A Cholesky factor of `gram`, which may include a ridge, and whether it is enough.
 
     If not, the factor holds only the columns that it can be trusted on.
     """
-    scale = np.sqrt(gram.diagonal())
-    errors = worst_errors(mean, scale)
-    relative_error = (errors / np.where(scale > 0, scale, np.inf)).max() or EPS
-    max_condition = min(max_condition, (_LEAST_MARGIN * relative_error) ** -2)
-    if factor := cholesky(gram, max(max_condition, 1.0)):
+    relative_error, resolved_condition = _resolution(gram, mean)
+    max_condition = min(max_condition, resolved_condition)
+    if factor := cholesky(gram, max(max_condition, 1.0), n_threads):
         return factor, True
     factor = pivoted_cholesky(gram)
     is_short = factor.rank < len(factor.order)

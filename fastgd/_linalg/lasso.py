@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastgd._kernels.algebra import shrink_coordinates
-from fastgd._linalg.factor import factor_lower, solve_lower
+from fastgd._linalg.cholesky import factor_lower, solve_lower
 
 _ROUNDS = 4  # a problem that needs more is better left to the active-set method
 # A round's cycles of coordinate descent take about the time of a Cholesky factorisation:
@@ -54,7 +54,7 @@ def _newton_step(hessian: np.ndarray, gradient: np.ndarray, coef: np.ndarray, l1
     block = rows.take(support, axis=1)
     diagonal = slice(None, None, len(support) + 1)
     block.flat[diagonal] *= 1 + _NUDGE
-    if not factor_lower(block):
+    if not factor_lower(block, n_threads=1):
         return True
     step = solve_lower(block, -gradient[support] - l1 * np.sign(coef[support]))
     closing = -step / coef[support]  # the share of each one's way to zero that the step covers

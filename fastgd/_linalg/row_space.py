@@ -66,7 +66,12 @@ class RowSpace:
 
 
 def by_gram(
-    rows: np.ndarray, gram: np.ndarray, ridge: float, errors: np.ndarray, cell_errors: np.ndarray
+    rows: np.ndarray,
+    gram: np.ndarray,
+    ridge: float,
+    errors: np.ndarray,
+    cell_errors: np.ndarray,
+    n_threads: int | None,
 ) -> RowSpace | None:
     """From `gram = rows @ rows.T`. None if that loses too much; `rows` may then be spoilt.
 
@@ -75,12 +80,12 @@ def by_gram(
     lengths = np.sqrt(gram.diagonal())
     if not lengths.any() or lengths[lengths > 0].min() < _ABOVE_NOISE * norm(errors):
         return None
-    factor = cholesky(gram, _MAX_CONDITION)
+    factor = cholesky(gram, _MAX_CONDITION, n_threads)
     if factor is None:
-        return _by_remainders(rows, gram, ridge, errors, cell_errors)
+        return _by_remainders(rows, gram, ridge, errors, cell_errors, n_threads)
     core = factor
     if ridge:
-        with_ridge = cholesky(gram + ridge * np.eye(len(gram)), max_condition=np.inf)
+        with_ridge = cholesky(gram + ridge * np.eye(len(gram)), np.inf, n_threads)
         if with_ridge is None:
             return None
         core = with_ridge
@@ -93,7 +98,12 @@ def _column_blocks(rows: np.ndarray) -> list[slice]:
 
 
 def _by_remainders(
-    rows: np.ndarray, gram: np.ndarray, ridge: float, errors: np.ndarray, cell_errors: np.ndarray
+    rows: np.ndarray,
+    gram: np.ndarray,
+    ridge: float,
+    errors: np.ndarray,
+    cell_errors: np.ndarray,
+    n_threads: int | None,
 ) -> RowSpace | None:
     """For rows that repeat, or nearly so. Each gives way to what the other rows leave of it.
 
@@ -121,7 +131,7 @@ def _by_remainders(
     gram[:, doubtful] = 0
     gram[replaced] = new_entries
     gram[:, replaced] = new_entries.T
-    basis = cholesky(gram, _MAX_CONDITION)
+    basis = cholesky(gram, _MAX_CONDITION, n_threads)
     if basis is None:
         return None
     # The old rows in the orthonormal basis `basis.half_solve(rows)`.

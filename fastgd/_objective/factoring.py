@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from fastgd._cost_model import factors_by_columns
+from fastgd._cost_model import factors_by_columns, is_rough_quicker
 from fastgd._data import Data
 from fastgd._data.compression import by_qr
 from fastgd._data.data import Block
 from fastgd._data.dense import Dense
+from fastgd._data.statistics import RoughCovariance
 from fastgd._interrupts import holding_interrupts
 from fastgd._kernels.losses import HALF_SQUARED
 from fastgd._linalg import row_space
 from fastgd._linalg.factor import Factor, Resolution, column_norms, pivoted_qr
-from fastgd._linalg.gram import factor_gram, worst_errors
+from fastgd._linalg.gram import factor_gram, factor_roughly, worst_errors
 from fastgd._linalg.row_space import RowSpace
 from fastgd._linalg.vectors import EPS, norm
 from fastgd._objective.remainders import completed
@@ -35,8 +36,43 @@ def gram_of(data: Data, fit_intercept: bool) -> np.ndarray:
     """The Gram matrix of the columns about `centre_of`, as a weighted mean over the rows."""
     statistics = data.statistics(with_covariance=True)
     assert statistics.covariance is not None
-    covariance, mean = statistics.covariance[:-1, :-1], statistics.mean[:-1]
-    return covariance if fit_intercept else covariance + np.outer(mean, mean)
+    return _about_centre(statistics.covariance, statistics.mean, fit_intercept)
+
+
+def _about_centre(covariance: np.ndarray, mean: np.ndarray, fit_intercept: bool) -> np.ndarray:
+    of_columns, mean = covariance[:-1, :-1], mean[:-1]
+    return of_columns if fit_intercept else of_columns + np.outer(mean, mean)
+
+
+def _with_ridge(gram: np.ndarray, ridge: float) -> np.ndarray:
+    if ridge:
+        gram = gram.copy()
+        gram.flat[:: len(gram) + 1] += ridge
+    return gram
+
+
+def rough_covariance(data: Data) -> RoughCovariance | None:
+    """Where that is the quicker way to a fit, and the exact one is not at hand."""
+    if not (isinstance(data, Dense) and is_rough_quicker(data)) or data.has_covariance:
+        return None
+    return data.rough_covariance
+
+
+def known_covariance(data: Data) -> np.ndarray | None:
+    """Of `[X y]`, once it has been factored by columns: exact, or else rough."""
+    rough = rough_covariance(data)
+    return data.statistics().covariance if rough is None else rough.matrix
+
+
+def invert_roughly(data: Data, fit_intercept: bool, ridge: float) -> Factor | None:
+    """As `invert`, by `rough_covariance`. None without that, or if its errors could matter."""
+    covariance = rough_covariance(data)
+    if covariance is None:
+        return None
+    mean = data.statistics().mean
+    gram = _with_ridge(_about_centre(covariance.matrix, mean, fit_intercept), ridge)
+    factor = factor_roughly(gram, covariance.errors[:-1], mean, data.n_threads)
+    return factor if factor and _is_resolved_by_cells(data, factor) else None
 
 
 def rows_of(data: Data, fit_intercept: bool) -> np.ndarray:
@@ -63,12 +99,10 @@ def invert(data: Data, centre: np.ndarray, fit_intercept: bool, ridge: float) ->
 
 
 def factor_columns(data: Data, centre: np.ndarray, fit_intercept: bool, ridge: float) -> Factor:
-    gram = gram_of(data, fit_intercept)
-    if ridge:
-        gram = gram + ridge * np.eye(data.d)
+    gram = _with_ridge(gram_of(data, fit_intercept), ridge)
     max_condition = _MAX_SPARSE_CONDITION if data.is_sparse else MAX_CONDITION
     mean = data.statistics().mean
-    factor, is_enough = factor_gram(gram, mean, centre, data.gram_product, max_condition)
+    factor, is_enough = factor_gram(gram, mean, centre, data.gram_product, max_condition, data.n_threads)
     if not is_enough:
         factor = completed(data, factor, centre, ridge)
     return _at_precision(data, centre, fit_intercept, factor)
@@ -81,7 +115,15 @@ def _by_rows(data: Data, fit_intercept: bool, ridge: float) -> RowSpace | None:
     transposed = Dense(rows.T, np.zeros(data.d), None, data.labels, data.n_threads)
     errors = worst_errors(data.statistics().mean, column_norms(rows))
     of_cells = _ROUNDED_CELL_ERROR * data.cell_errors() * (data.precision > EPS)
-    return row_space.by_gram(rows, transposed.gram_matrix(), ridge, errors, of_cells)
+    return row_space.by_gram(rows, transposed.gram_matrix(), ridge, errors, of_cells, data.n_threads)
+
+
+def _is_resolved_by_cells(data: Data, factor: Factor) -> bool:
+    """Whether all its directions stand above the rounding of cells narrower than float64."""
+    if data.coarsest_precision <= EPS or not factor.rank:
+        return True
+    relative = _COMPUTED_CELL_ERROR * data.cell_errors()[factor.order] / factor.scale[factor.order]
+    return bool(relative.max() ** 2 * factor.condition < 1)
 
 
 def _at_precision(data: Data, centre: np.ndarray, fit_intercept: bool, factor: Factor) -> Factor:
@@ -89,12 +131,9 @@ def _at_precision(data: Data, centre: np.ndarray, fit_intercept: bool, factor: F
 
     Such cells may also be exact, as whole numbers are. So a direction that explains y stays.
     """
-    if data.coarsest_precision <= EPS or not factor.rank:
+    if _is_resolved_by_cells(data, factor):
         return factor
     statistics, cell_error = data.statistics(), data.cell_errors()
-    relative = _COMPUTED_CELL_ERROR * cell_error[factor.order] / factor.scale[factor.order]
-    if relative.max() ** 2 * factor.condition < 1:
-        return factor
     for multiple in _COMPUTED_CELL_ERROR, _ROUNDED_CELL_ERROR:
         errors = worst_errors(statistics.mean, factor.scale) + multiple * cell_error
         coarse = pivoted_qr(factor.rows(), Resolution(errors, errors))

@@ -10,6 +10,7 @@ from fastgd._data import Data
 from fastgd._data.data import Sums
 from fastgd._linalg.conjugate_gradients import curvature_bound
 from fastgd._linalg.factor import Factor
+from fastgd._linalg.gram import MOST_ROUGH_ERROR
 from fastgd._objective import factoring
 from fastgd._objective.preconditioner import Preconditioner
 
@@ -85,13 +86,22 @@ class Hessian:
 
     @property
     def is_factored(self) -> bool:
-        return "exact" in vars(self)
+        return "exact" in vars(self) or "factored" in vars(self)
+
+    @functools.cached_property
+    def factored(self) -> Preconditioner:
+        """`exact`, or a rough inverse that is quicker to find. Exact gradients make up for it."""
+        factor = factoring.invert_roughly(self.data, self.fit_intercept, self._ridge)
+        if factor is None:
+            return self.exact
+        scale = self.inverse_spread
+        return Preconditioner(scale, self.multiple, factor, is_whole=True, error=MOST_ROUGH_ERROR)
 
     @functools.cached_property
     def exact(self) -> Preconditioner:
         """The inverse. Ask `_cost_model.factor_seconds` first."""
         inverse = factoring.invert(self.data, self.centre, self.fit_intercept, self._ridge)
-        return Preconditioner(self.inverse_spread, self.multiple, inverse, is_exact=True)
+        return Preconditioner(self.inverse_spread, self.multiple, inverse, is_whole=True)
 
     @functools.cached_property
     def approximate(self) -> Preconditioner:

@@ -13,6 +13,7 @@ class Preconditioner:
     """For weights whose intercept is measured at the column means.
 
     `inverse` inverts the block of `columns` in the Hessian, once that is divided by `multiple`.
+    If that `is_whole`, a solve gives Newton's step, to a relative `error` beyond float64's own.
     """
 
     def __init__(
@@ -21,10 +22,12 @@ class Preconditioner:
         multiple: float = 1.0,
         inverse: Factor | RowSpace | None = None,
         columns: np.ndarray | slice = ALL_COLUMNS,
-        is_exact: bool = False,
+        is_whole: bool = False,
+        error: float = 0.0,
     ) -> None:
         self._inverse_spread, self._multiple = inverse_spread, multiple
-        self.inverse, self.columns, self.is_exact = inverse, columns, is_exact
+        self.inverse, self.columns = inverse, columns
+        self.is_whole, self.error = is_whole, error
         self.condition = 1.0 if inverse is None else inverse.condition
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:

@@ -48,6 +48,17 @@ def _blurs_the_fit(weights: np.ndarray, point: Point, rounding: Rounding) -> boo
     return rounding.fit_error(weights) > max(2 * rounding.fit_error(point.weights), harmless**0.5)
 
 
+def with_last_step(evaluate: Evaluate, point: Point, preconditioner: Preconditioner) -> Point:
+    """One more step by a rough factor, for the digits that an exact one gives beyond `tol`.
+
+    It at least halves the distance from the optimum, so the point's gradient remains a bound.
+    """
+    step = preconditioner.solve(point.gradient)
+    weights = point.weights - step
+    changes_the_cost = inner(point.gradient, step) > EPS * point.cost
+    return evaluate(weights) if changes_the_cost else point._replace(weights=weights)
+
+
 def as_returned(evaluate: Evaluate, objective: Objective, point: Point, threshold: float) -> Point:
     """With the intercept rounded in the user's units, where large offsets make that matter."""
     coordinates, coef = objective.coordinates, point.weights[:-1]
@@ -63,7 +74,7 @@ def may_have_lost_digits(
 ) -> bool:
     """Whether this is a least-squares fit that is worth refining."""
     data, coordinates, factor = objective.data, objective.coordinates, preconditioner.inverse
-    if not (objective.is_quadratic and preconditioner.is_exact and isinstance(factor, Factor)):
+    if not (objective.is_quadratic and preconditioner.is_whole and isinstance(factor, Factor)):
         return False
     if data.n * data.d > max(_MOST_FILLED, _MOST_FILLING * data.cells):
         return False

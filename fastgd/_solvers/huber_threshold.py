@@ -97,8 +97,8 @@ def _rank(objective: Objective) -> int:
     """How many rows the weights can fit exactly, or more if that is not known."""
     hessian, data = objective.hessian, objective.data
     is_cheap = factor_seconds(data) <= _BRIEF_SECONDS and data.n < _TALL * data.d
-    if (hessian.is_factored or is_cheap) and hessian.exact.inverse is not None:
-        return hessian.exact.inverse.rank + hessian.fit_intercept
+    if (hessian.is_factored or is_cheap) and hessian.factored.inverse is not None:
+        return hessian.factored.inverse.rank + hessian.fit_intercept
     return int(np.count_nonzero(objective.coordinates.spread))
 
 

@@ -100,7 +100,7 @@ class LBFGS(SelfTuning):
         model = self._model
         if model is None:
             return self.preconditioner.solve(gradient)
-        inverse = model.hessian.exact if self.preconditioner.is_exact else model.hessian.approximate
+        inverse = model.hessian.exact if self.preconditioner.is_whole else model.hessian.approximate
         step = inverse.solve(np.append(model.own_gradient(gradient), 0.0))[:-1]
         return model.whole_step(step, -gradient)
 
@@ -110,7 +110,7 @@ class LBFGS(SelfTuning):
         if step < _FIRST_RENEWAL:
             return False
         period = _SCALE_PERIOD
-        if self.preconditioner.is_exact:
+        if self.preconditioner.is_whole:
             period = _LEAST_PERIOD + int(factor_passes(self.objective.data))
         return step % period == 0
 
@@ -121,7 +121,7 @@ class LBFGS(SelfTuning):
         decrement = abs(inner(point.gradient, self.preconditioner.solve(point.gradient)))
         damping = damping_for(self.objective.loss, decrement)
         reweigh = curvature_weights(self.objective, point.weights, damping)
-        model = LocalModel(self.hessian, columns, reweigh, self.preconditioner.is_exact)
+        model = LocalModel(self.hessian, columns, reweigh, self.preconditioner.is_whole)
         model.assume_independent_columns()
         self.start_afresh(self.preconditioner)
         self._model, self._anchor = model, point.weights

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastgd._linalg.conjugate_gradients import ConjugateGradients
 from fastgd._linalg.vectors import inner
+from fastgd._objective.factoring import known_covariance
 from fastgd._objective.point import Point
 from fastgd._solvers.checkpoint import State
 from fastgd._solvers.line_search import exact_search
@@ -36,18 +37,34 @@ class LeastSquares(SelfTuning):
     def forget(self) -> None:
         self._search: ConjugateGradients | None = None
 
+    def first_point(self) -> Point:
+        """The gradient at zero weights follows from the covariance, which spares a pass."""
+        objective, weights = self.objective, self.start.weights
+        data = objective.data
+        if data.is_small or self.task.is_compressed or weights.any():
+            return super().first_point()
+        covariance = known_covariance(data)
+        if covariance is None or not self.preconditioner.is_whole:
+            return super().first_point()
+        statistics = data.statistics()
+        offset, target = statistics.mean - objective.coordinates.centre, statistics.mean[-1]
+        with_target = covariance[-1, :-1] + offset[:-1] * target
+        means = np.append(-with_target, [-target, statistics.variance[-1] + target**2])
+        point = objective.point_from_sums(weights, means * statistics.weight)
+        return point._replace(squared_norm=math.nan)
+
     def estimate(self, point: Point) -> Estimate:
-        if self.preconditioner.is_exact:
+        if self.preconditioner.is_whole:
             return self._newton_estimate(point)
         return self._conjugate_estimate(point)
 
     def step_from(self, point: Point) -> Point:
-        if self.preconditioner.is_exact:
+        if self.preconditioner.is_whole:
             return exact_search(self.evaluate, point, -self.preconditioned(point))
         return self._conjugate_step(point)
 
     def patience(self) -> int:
-        return _NEWTON_PATIENCE if self.preconditioner.is_exact else super().patience()
+        return _NEWTON_PATIENCE if self.preconditioner.is_whole else super().patience()
 
     def method_state(self) -> State:
         if self._search is None:
@@ -63,7 +80,10 @@ class LeastSquares(SelfTuning):
         step = self.preconditioned(point)
         decrement = abs(inner(point.gradient, step))
         # Each step gains many digits, so ask for those of every coefficient, not only of the fit.
-        is_near = decrement * self.preconditioner.condition * _SPARE_DIGITS <= self.aim
+        margin = self.preconditioner.condition * _SPARE_DIGITS
+        if self.preconditioner.error:  # the finishing touches include a step, which needs no pass
+            margin = 1 / (1 - self.preconditioner.error)
+        is_near = decrement * margin <= self.aim
         return Estimate(decrement, is_near or self.rounding.hides(point, decrement, step))
 
     def _search_from(self, point: Point, direction: np.ndarray | None = None) -> ConjugateGradients:

@@ -83,11 +83,11 @@ class Proof:
         Another loss curves less, so its own step may be longer. But this one bounds its duality
         gap, which is then at most `tol * sqrt(n)` of the cost.
         """
-        exact, l2 = self.hessian.exact, self.hessian.l2
-        step = exact.solve(point.gradient)
-        decrement = abs(inner(point.gradient, step))
-        if l2 and isinstance(exact.inverse, RowSpace) and decrement <= self.threshold:
-            decrement += l2 * norm(point.weights - exact.minimum_norm(point.weights)) ** 2
+        factored, l2 = self.hessian.factored, self.hessian.l2
+        step = factored.solve(point.gradient)
+        decrement = abs(inner(point.gradient, step)) / (1 - factored.error)
+        if l2 and isinstance(factored.inverse, RowSpace) and decrement <= self.threshold:
+            decrement += l2 * norm(point.weights - factored.minimum_norm(point.weights)) ** 2
         return self._beyond_rounding(point, decrement, step)
 
     def _by_iteration(

@@ -46,6 +46,8 @@ def _growth(before: Point, after: Point) -> float:
 
 
 class ProxNewton(SelfTuning):
+    takes_rough_factor = False  # its models are minimised exactly
+
     @classmethod
     def needs_covariance(cls, task: Task) -> bool:
         data = task.objective.data

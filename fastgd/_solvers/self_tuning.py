@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgd import _cost_model
+from fastgd._data.statistics import Statistics
 from fastgd._kernels.monitor import record_and_check
 from fastgd._kernels.step import movement_between
 from fastgd._objective.evaluator import Evaluator
-from fastgd._objective.factoring import MAX_CONDITION
+from fastgd._objective.factoring import MAX_CONDITION, rough_covariance
 from fastgd._objective.point import Point
 from fastgd._objective.preconditioner import Preconditioner
 from fastgd._solvers.checkpoint import Checkpoint, State
@@ -36,6 +37,8 @@ class Estimate(NamedTuple):
 
 class SelfTuning(Solver):
     """Preconditioned by a factor of the data where that is cheap or needed, else by scale."""
+
+    takes_rough_factor = True
 
     # What each method provides
 
@@ -67,10 +70,13 @@ class SelfTuning(Solver):
         return 0 if self.start.state.get("is_factored") else first_factored_step(self.hessian)
 
     def choose_preconditioner(self) -> Preconditioner:
-        """A finer one follows once a proof has failed, and the exact one when it is due."""
+        """A finer one follows once a proof has failed, and a whole factor when it is due."""
         if self.step >= self._factored_from:
-            return self.hessian.exact
+            return self.hessian.factored
         return self.hessian.approximate if self.tuning.is_careful else self.hessian.coarse
+
+    def first_point(self) -> Point:
+        return self.evaluate(self.start.weights)
 
     def precondition(self, gradient: np.ndarray) -> np.ndarray:
         return self.preconditioner.solve(gradient)
@@ -87,6 +93,14 @@ class SelfTuning(Solver):
             return super().needs_covariance(task)
         data = task.objective.data
         return data.is_tall and _cost_model.factors_at_once(data)
+
+    @classmethod
+    def first_pass(cls, task: Task) -> Statistics:
+        data = task.objective.data
+        may_be_rough = cls.takes_rough_factor and not task.is_compressed
+        if may_be_rough and cls.needs_covariance(task) and rough_covariance(data):
+            return data.statistics()
+        return super().first_pass(task)
 
     def __init__(self, task: Task, start: Checkpoint) -> None:
         self.hessian = task.objective.hessian
@@ -121,7 +135,7 @@ class SelfTuning(Solver):
     def advance(self) -> Status | None:
         pause = time.perf_counter() + BURST_SECONDS
         while True:
-            point = self._first_point() if self._point is None else self._next_point(self._point)
+            point = self._restored_point() if self._point is None else self._next_point(self._point)
             status = self._check(point)
             if status is not None or time.perf_counter() > pause:
                 return status
@@ -131,11 +145,11 @@ class SelfTuning(Solver):
         self._solved = None
         self.forget()
 
-    def _first_point(self) -> Point:
+    def _restored_point(self) -> Point:
         self.start_afresh(self.choose_preconditioner())
-        point, state = self.evaluate(self.start.weights), self.start.state
+        point, state = self.first_point(), self.start.state
         # State means nothing under another preconditioner, or on another choice of columns.
-        if state.get("is_factored") != self.preconditioner.is_exact:
+        if state.get("is_factored") != self.preconditioner.is_whole:
             return point
         widths = {np.shape(value)[-1] for value in state.values() if np.ndim(value)}
         return self.restore(state, point) if widths == {len(point.weights)} else point
@@ -218,7 +232,7 @@ class SelfTuning(Solver):
         return self.start.weights if self._point is None else self._point.weights
 
     def state(self) -> State:
-        state = self._earlier_tuning | {"is_factored": self.preconditioner.is_exact}
+        state = self._earlier_tuning | {"is_factored": self.preconditioner.is_whole}
         return state if self._is_converged else {**state, **self.method_state()}
 
     def checkpoint(self) -> Checkpoint:

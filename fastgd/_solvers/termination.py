@@ -70,4 +70,6 @@ class Termination:
             first, *refined = finishing.refinements(objective, preconditioner, point)
             yield from (each for each in reversed(refined) if not rounding.is_rise(first, each))
             yield first
+        if preconditioner.error and objective.is_quadratic:
+            point = finishing.with_last_step(self._evaluate, point, preconditioner)
         yield finishing.as_returned(self._evaluate, objective, point, self.proof.threshold)

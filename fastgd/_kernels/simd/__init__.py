@@ -3,7 +3,7 @@
 Spelling the vectors out keeps sums in registers, and fixes the order of every addition.
 
 Kernels compute on packs, which `pack` describes, with the operations in `arithmetic`, `shuffles`,
-`memory` and `addressing`. To read or add an operation, start with `emitter`, and then `cells`.
+`products`, `memory` and `addressing`. To read or add one, start with `emitter`, and then `cells`.
 """
 
 from fastgd._kernels.simd.addressing import line, numbers, scratch
@@ -13,7 +13,6 @@ from fastgd._kernels.simd.arithmetic import (
     dot,
     fma,
     integer_fma,
-    outer,
     product_error,
     root,
     splat,
@@ -33,6 +32,7 @@ from fastgd._kernels.simd.memory import (
     store,
 )
 from fastgd._kernels.simd.pack import FOUR, LANES, ONE, SQUARE, TWO, Pack
+from fastgd._kernels.simd.products import inner_products
 from fastgd._kernels.simd.shuffles import (
     broadcast_lanes,
     first_lane,
@@ -58,6 +58,7 @@ __all__ = [
     "first_lane",
     "fma",
     "gather",
+    "inner_products",
     "integer_fma",
     "join",
     "keep",
@@ -67,7 +68,6 @@ __all__ = [
     "load_interleaved",
     "load_strip",
     "numbers",
-    "outer",
     "prefetch",
     "prefetch_half_strip",
     "product_error",

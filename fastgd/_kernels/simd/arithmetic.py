@@ -202,19 +202,3 @@ def dot(typing: Any, a: types.Type, b: types.Type, start: types.Type) -> Definit
         return emit.pack([result])
 
     return define(PackType(1), (a, b, start), body)
-
-
-@operation
-def outer(typing: Any, a: types.Type, b: types.Type, sums: types.Type) -> Definition:
-    """`sums[i * len(b) + j] + a[i] * b[j]`, for each vector of `a` and each vector of `b`."""
-
-    def body(emit: Emitter, first: ir.Value, second: ir.Value, initial: ir.Value) -> ir.Value:
-        xs = emit.vectors(a, first)
-        ys = emit.vectors(b, second)
-        starts = emit.vectors(sums, initial)
-        pairs = [(x, y) for x in xs for y in ys]
-        terms = zip(pairs, starts, strict=True)
-        results = [emit.math("fmuladd", x, y, start) for (x, y), start in terms]
-        return emit.pack(results)
-
-    return define(sums, (a, b, sums), body)

@@ -86,17 +86,27 @@ class Cells:
             vectors.append(self.read_vector(start, left_there))
         return vectors
 
+    def read_as(self, kind: ir.VectorType, index: ir.Value) -> ir.Value:
+        """As many adjacent cells as a vector of this `kind` holds, in their own type."""
+        return self.emit.ir.load(self._pointer(kind, index), align=_ANY_ALIGNMENT, typ=kind)
+
+    def write_vector(self, index: ir.Value, vector: ir.Value) -> None:
+        """Into adjacent cells of float64, or rounded into those of float32."""
+        stored = ir.VectorType(self.element, LANES)
+        if self.dtype != types.float64:
+            vector = self.emit.ir.fptrunc(vector, stored)
+        self.emit.ir.store(vector, self._pointer(stored, index), align=_ANY_ALIGNMENT)
+
+    def _pointer(self, kind: ir.VectorType, index: ir.Value) -> ir.Value:
+        return self.emit.ir.bitcast(self.address(index), kind.as_pointer())
+
     def _read_adjacent(self, index: ir.Value, left: ir.Value | None) -> ir.Value:
         stored = ir.VectorType(self.element, LANES)
-        pointer = self.emit.ir.bitcast(self.address(index), stored.as_pointer())
         if left is None:
-            vector = self.emit.ir.load(pointer, align=_ANY_ALIGNMENT, typ=stored)
-        else:
-            name = f"llvm.masked.load.v{LANES}{self.element.intrinsic_name}.p0"
-            mask = self.emit.first_lanes(left)
-            zeros = ir.Constant(stored, None)
-            vector = self.emit.call(name, stored, pointer, INT32(_ANY_ALIGNMENT), mask, zeros)
-        return self.widen(vector)
+            return self.widen(self.read_as(stored, index))
+        name = f"llvm.masked.load.v{LANES}{self.element.intrinsic_name}.p0"
+        operands = INT32(_ANY_ALIGNMENT), self.emit.first_lanes(left), ir.Constant(stored, None)
+        return self.widen(self.emit.call(name, stored, self._pointer(stored, index), *operands))
 
     def _read_strided(self, index: ir.Value, left: ir.Value | None) -> ir.Value:
         indexes = [advance(self.emit, index, INT64(lane), left) for lane in range(LANES)]

@@ -36,8 +36,9 @@ class Emitter:
         return self.ir.call(function, arguments)
 
     def math(self, name: str, *vectors: ir.Value) -> ir.Value:
-        """Apply one of LLVM's functions of float64, such as `sqrt`, to each lane."""
-        return self.call(f"llvm.{name}.v{LANES}f64", VECTOR, *vectors)
+        """Apply one of LLVM's functions of floats, such as `sqrt`, to each lane."""
+        kind = vectors[0].type
+        return self.call(f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}", kind, *vectors)
 
     def cast(self, value: ir.Value, kind: types.Type, wanted: types.Type) -> ir.Value:
         """Convert a number as Numba would."""

@@ -22,7 +22,6 @@ from fastgd._kernels.simd.pack import LANES, VECTOR, PackType, count_of
 from fastgd._kernels.simd.shuffles import deinterleave
 
 _CACHE_LINE_BITS = 512  # 64 bytes, as on x86. Where lines are longer, some prefetches are spare.
-_FLOAT_ALIGNMENT = 8  # bytes: a vector may be stored at any float64
 
 _Left: TypeAlias = ir.Value | None  # the operand `left`
 
@@ -174,7 +173,7 @@ def load_fields(typing: Any, fields: types.Type, index: types.Type) -> Definitio
 def store(typing: Any, arrays: types.Type, index: types.Type, pack: types.Type) -> Definition:
     """Write whole vectors at `index`: all into one array, or one into each of a tuple of them.
 
-    The arrays must hold adjacent float64 cells. Storing into None does nothing.
+    The arrays must hold adjacent cells of float64 or float32. Storing into None does nothing.
     """
     kinds = arrays, index, pack
     if arrays == types.none:
@@ -185,11 +184,9 @@ def store(typing: Any, arrays: types.Type, index: types.Type, pack: types.Type) 
     ) -> None:
         for k, vector in enumerate(vectors):
             if isinstance(arrays, list):
-                address = arrays[k].address(index)
+                arrays[k].write_vector(index, vector)
             else:
-                address = arrays.address(emit.ir.add(index, INT64(k * LANES)))
-            pointer = emit.ir.bitcast(address, VECTOR.as_pointer())
-            emit.ir.store(vector, pointer, align=_FLOAT_ALIGNMENT)
+                arrays.write_vector(emit.ir.add(index, INT64(k * LANES)), vector)
 
     return define_on_cells(types.none, kinds, body)
 

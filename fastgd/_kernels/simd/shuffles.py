@@ -26,10 +26,10 @@ def _swap_blocks(
 
     With blocks of one lane, `abcd` and `ABCD` become `aAcC` and `bBdD`.
     """
-    even_blocks = []
-    for lane in range(LANES):
+    even_blocks, lanes = [], first.type.count
+    for lane in range(lanes):
         if _is_in_odd_block(lane, size):
-            even_blocks.append(LANES + lane - size)  # from `second`, one block earlier
+            even_blocks.append(lanes + lane - size)  # from `second`, one block earlier
         else:
             even_blocks.append(lane)
     odd_blocks = [lane + size for lane in even_blocks]
@@ -64,6 +64,19 @@ def _column_of_odd_table(emit: Emitter, parts: list[ir.Value], column: int) -> i
     return emit.shuffle(blend, blend, [cell % LANES for cell in cells])
 
 
+def add_across(emit: Emitter, vectors: list[ir.Value]) -> list[ir.Value]:
+    """For `totals`. In longer vectors, each `LANES` lanes are added up on their own."""
+    for size in _BLOCK_SIZES:
+        if len(vectors) % 2 == 1:
+            vectors = [*vectors, ZERO]
+        merged = []
+        for k in range(0, len(vectors), 2):
+            even, odd = _swap_blocks(emit, vectors[k], vectors[k + 1], size)
+            merged.append(emit.ir.fadd(even, odd))
+        vectors = merged
+    return vectors
+
+
 @operation
 def totals(typing: Any, pack: types.Type) -> Definition:
     """The sum of each vector, in consecutive lanes. The lanes after them are zero.
@@ -72,16 +85,7 @@ def totals(typing: Any, pack: types.Type) -> Definition:
     """
 
     def body(emit: Emitter, value: ir.Value) -> ir.Value:
-        vectors = emit.vectors(pack, value)
-        for size in _BLOCK_SIZES:
-            if len(vectors) % 2 == 1:
-                vectors.append(ZERO)
-            merged = []
-            for k in range(0, len(vectors), 2):
-                even, odd = _swap_blocks(emit, vectors[k], vectors[k + 1], size)
-                merged.append(emit.ir.fadd(even, odd))
-            vectors = merged
-        return emit.pack(vectors)
+        return emit.pack(add_across(emit, emit.vectors(pack, value)))
 
     count = math.ceil(pack.count / LANES)
     return define(PackType(count), (pack,), body)
