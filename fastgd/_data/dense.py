@@ -10,8 +10,9 @@ import math
 import numpy as np
 
 from fastgd._cost_model import SERIAL_CELLS, statistics_seconds
+from fastgd._data.column_pass import ColumnPass
 from fastgd._data.convert import ColumnList, Labels
-from fastgd._data.data import Data
+from fastgd._data.data import Data, GradientPass
 from fastgd._data.local import SEGMENT, TYPICAL_ROWS, Local, for_kernels, in_segments, power_of_two
 from fastgd._data.statistics import RoughCovariance
 from fastgd._kernels import statistics, threads
@@ -24,8 +25,10 @@ from fastgd._kernels.layouts import (
     NarrowColumnMajor,
     NarrowRowMajor,
     RowMajor,
+    Source,
     constant,
 )
+from fastgd._kernels.losses import Loss
 from fastgd._kernels.simd import LANES
 
 # Widths that get a kernel of their own: as many as the registers hold. Each costs a compilation,
@@ -37,8 +40,12 @@ _GROUP, _SINGLE_ROW = constant(4), constant(1)
 _LEAST_GROUPED_BATCH = 3
 # Vectors of rows handled at once. Long strips read memory best, until the rows are so wide that
 # one no longer fits in the inner caches.
-_SMALL_STRIP, _LONG_STRIP, _WIDE_STRIP = constant(4), constant(2 * LANES), constant(8)
-_WIDE_ROW_BYTES = 3200
+_SMALL_STRIP, _STRIP, _LONG_STRIP = constant(4), constant(8), constant(2 * LANES)
+_SHORT_ROW_BYTES, _WIDE_ROW_BYTES, _CACHED_BYTES = 512, 3200, 2**25
+# Textbook steps go by columns if there are so many, and so few rows that some columns stay in the
+# cache. That is one launch for the whole table, so it must not keep Ctrl-C waiting.
+_MANY_COLUMNS, _MOST_ASPECT, _MOST_COLUMN_BYTES, _MOST_CELLS_BY_COLUMNS = 96, 64, 2**18, 2**30
+_VERY_MANY_COLUMNS = 6000  # from here, any pass does: two readings take less time than strips
 # A small copy is column-major if its columns fill some vectors, and are much longer than its rows.
 _COPY_LEAST_ROWS, _COPY_LEAST_ASPECT = 3 * LANES, 4
 
@@ -65,10 +72,18 @@ _ROUGH_ERROR = 16 * 2.0**-24
 _TRANSPOSED_CELLS, _TRANSPOSED_ROWS = 2**15, 8  # at a time: in cache, and whole cache lines
 
 
-def _strip(cells: int, row_bytes: int) -> np.ndarray:
-    if cells <= SERIAL_CELLS:
-        return _SMALL_STRIP
-    return _LONG_STRIP if row_bytes <= _WIDE_ROW_BYTES else _WIDE_STRIP
+def _strip(n: int, d: int, itemsize: int) -> tuple[np.ndarray, int]:
+    """The last two fields of a `ColumnMajor`."""
+    row_bytes = d * itemsize
+    if n * d <= SERIAL_CELLS:
+        return _SMALL_STRIP, _SMALL_STRIP.ndim * LANES
+    if row_bytes <= _SHORT_ROW_BYTES:
+        return _STRIP, _STRIP.ndim * LANES
+    if n * row_bytes <= _CACHED_BYTES:
+        return _STRIP, 0  # asking ahead would only push this strip out of the first cache
+    if row_bytes <= _WIDE_ROW_BYTES:
+        return _LONG_STRIP, _LONG_STRIP.ndim * LANES * 3 // 2  # it streams that much faster
+    return _STRIP, _STRIP.ndim * LANES
 
 
 def _aligned_copy(X: np.ndarray | ColumnList) -> np.ndarray:
@@ -98,11 +113,11 @@ class Dense(Local):
             if isinstance(X, np.ndarray) and X.flags.c_contiguous and X.dtype == float:
                 self._given_rows = X
             X = _aligned_copy(X)
-        strip = _strip(self.cells, d * X.dtype.itemsize)
+        strip = _strip(n, d, X.dtype.itemsize)
         if isinstance(X, ColumnList):
             self._columns = [for_kernels(column) for column in X.columns]  # keeps them alive
             addresses = np.array([column.ctypes.data for column in self._columns], np.int64)
-            self._layout: Layout = ColumnMajor(addresses, self._columns[0][:0], strip)
+            self._layout: Layout = ColumnMajor(addresses, self._columns[0][:0], *strip)
         else:
             X = for_kernels(X)
             if X.itemsize not in X.strides:  # neither rows nor columns are contiguous
@@ -110,7 +125,7 @@ class Dense(Local):
             if X.strides[0] == X.itemsize:
                 first = X.__array_interface__["data"][0]
                 addresses = first + X.strides[1] * np.arange(d, dtype=np.int64)
-                self._layout = ColumnMajor(addresses, X[:0, 0], strip)
+                self._layout = ColumnMajor(addresses, X[:0, 0], *strip)
             else:
                 self._layout = RowMajor(X, _GROUP)
         self._is_column_major = isinstance(self._layout, ColumnMajor)
@@ -150,6 +165,23 @@ class Dense(Local):
         elif is_narrow and self.X.flags.c_contiguous and d <= _NARROW_ROWS:
             layout = NarrowRowMajor(self.X.reshape(-1), constant(d))
         return layout, centre
+
+    @property
+    def steps_by_columns(self) -> bool:
+        """Whether full-batch textbook steps are quickest on a `column_pass`."""
+        n, d = self.n, self.d
+        if self.is_small or not self._is_column_major or self.cells > _MOST_CELLS_BY_COLUMNS:
+            return False
+        is_short = n <= _MOST_ASPECT * d and n * self.X.dtype.itemsize <= _MOST_COLUMN_BYTES
+        return d >= _VERY_MANY_COLUMNS or (d >= _MANY_COLUMNS and is_short)
+
+    def column_pass(self, loss: Loss, centre: np.ndarray | None) -> ColumnPass:
+        return ColumnPass(self, Source(self._layout, self.samples(centre), loss))
+
+    def _pass_over(self, source: Source) -> GradientPass:
+        if self.d >= _VERY_MANY_COLUMNS and self.steps_by_columns:
+            return ColumnPass(self, source)
+        return super()._pass_over(source)
 
     def _batch_layout(
         self, centre: np.ndarray | None, size: int

@@ -13,7 +13,7 @@ from fastgd._data.data import BLOCK_CELLS, Block, Data, GradientPass, Merge, Rew
 from fastgd._data.statistics import Statistics, without_rounding_noise
 from fastgd._kernels import threads
 from fastgd._kernels.buffers import aligned_zeros
-from fastgd._kernels.gradient import LOOKAHEAD, gradient_by_blocks, sums_length
+from fastgd._kernels.gradient import LOOKAHEAD, RowBlocks, gradient_by_blocks, sums_length
 from fastgd._kernels.gram import centre_gram
 from fastgd._kernels.layouts import Layout, Samples, Source
 from fastgd._kernels.losses import Loss
@@ -52,33 +52,55 @@ def in_segments(edges: np.ndarray, blocks: int) -> list[np.ndarray]:
     return [edges[first : first + blocks + 1] for first in range(0, len(edges) - 1, blocks)]
 
 
-class LocalPass(GradientPass):
+@functools.cache
+def _turns(blocks: int, threads: int) -> np.ndarray:
+    """Two orders to take in turn: forwards, and each thread's share backwards.
+
+    A pass then begins with the blocks that the last one left in the cache.
+    """
+    forwards = np.arange(blocks, dtype=np.int64)
+    backwards = np.concatenate([share[::-1] for share in np.array_split(forwards, threads)])
+    return np.array([forwards, backwards])
+
+
+class ThreadedPass(GradientPass):
+    """One in which threads share out so many blocks."""
+
+    def __init__(self, data: "Local", blocks: int) -> None:
+        super().__init__(data.d)
+        self.threads, self.seconds = data.threads, data.pass_seconds
+        self.turns = _turns(blocks, self.threads)
+
+
+class LocalPass(ThreadedPass):
     """A kernel call for each segment, in which threads share out the blocks of rows."""
 
     def __init__(self, data: "Local", source: Source) -> None:
-        super().__init__(data.d)
-        self._data, self.source = data, source
-        self._segments = data.segments
-        blocks = len(self._segments[0]) - 1
-        self._block_sums = aligned_zeros(blocks, sums_length(data.d))
-        self.padded_sums = self._block_sums[0]
-        self.is_serial = blocks == len(self._segments) == 1
+        count = len(data.segments[0]) - 1
+        super().__init__(data, count)
+        self.source = source
+        sums = aligned_zeros(count, sums_length(data.d))
+        self.segments = [RowBlocks(source, edges, sums) for edges in data.segments]
+        self.padded_sums = sums[0]
+        self.is_serial = count == len(self.segments) == 1
+        self._passes = 0
 
     def run(self) -> None:
-        first, *others = self._segments
+        self._passes += 1
+        first, *others = self.segments
         self._run_segment(first)
-        for edges in others:
+        for blocks in others:
             so_far = self.padded_sums.copy()
-            self._run_segment(edges)
+            self._run_segment(blocks)
             self.padded_sums += so_far
 
-    def _run_segment(self, edges: np.ndarray) -> None:
-        arguments = *self.source, self.padded_weights, edges, self._block_sums
+    def _run_segment(self, blocks: RowBlocks) -> None:
+        arguments = blocks, self.padded_weights, self.turns[self._passes % 2]
         if self.is_serial:
             gradient_by_blocks.serial(*arguments)
             return
-        seconds = self._data.pass_seconds / len(self._segments)
-        threads.launch(gradient_by_blocks, self._data.threads, seconds, *arguments)
+        seconds = self.seconds / len(self.segments)
+        threads.launch(gradient_by_blocks, self.threads, seconds, *arguments)
 
 
 class Local(Data):
@@ -158,7 +180,10 @@ class Local(Data):
         samples = self.samples(centre)
         if not with_target:  # zeros that are never written take no memory
             samples = samples._replace(y=for_kernels(np.zeros(self.n, self.y.dtype)))
-        return LocalPass(self, Source(layout, samples, loss))
+        return self._pass_over(Source(layout, samples, loss))
+
+    def _pass_over(self, source: Source) -> GradientPass:
+        return LocalPass(self, source)
 
     def batch_source(self, loss: Loss, centre: np.ndarray | None, size: int, length: int) -> Source:
         layout, centre = self._batch_layout(centre, size)

@@ -48,11 +48,13 @@ from fastgd._kernels.simd import (
     numbers,
     prefetch,
     prefetch_half_strip,
+    seal,
     splat,
     store,
     total,
     total_in_lanes,
     totals,
+    unseal,
 )
 
 Pointer = Any  # to float64
@@ -60,7 +62,6 @@ Pointer = Any  # to float64
 # Far enough ahead to hide the latency of memory, and near enough to stay in the first cache.
 LOOKAHEAD = 32  # shuffled rows are requested this many positions early
 _CELLS_AHEAD = 256  # and consecutive cells this many
-_ORDINARY_STRIP = 8  # vectors; a longer strip streams so fast that it must ask further ahead
 
 
 def sums_length(d: int) -> int:
@@ -74,7 +75,7 @@ def twice_loss(sums: Pointer, d: int) -> float:
 
 
 @subroutine
-def _store_totals(sums: Pointer, d: int, derivatives: float, losses: float) -> None:
+def store_totals(sums: Pointer, d: int, derivatives: float, losses: float) -> None:
     sums[d] = derivatives
     sums[d + 1] = losses
 
@@ -85,24 +86,30 @@ def _clear(sums: Pointer, d: int) -> None:
         store(sums, j, splat(0.0, ONE))
 
 
-@parallel_kernel
-def gradient_by_blocks(
-    X: Layout,
-    samples: Samples,
-    loss: Loss,
-    weights: np.ndarray,
-    edges: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """Pass over the rows between consecutive `edges`; the grand totals end up in `sums[0]`.
+class RowBlocks(NamedTuple):
+    """A source, cut into the blocks of rows that threads share out."""
 
-    Blocks are fixed and are added in order, so the number of threads changes no bit. The first
-    three arguments are a `Source`, which `prange` cannot take whole.
+    source: Source
+    edges: np.ndarray
+    sums: np.ndarray  # a row for each block
+
+
+@parallel_kernel
+def gradient_by_blocks(blocks: RowBlocks, weights: np.ndarray, turns: np.ndarray) -> None:
+    """Pass over the blocks in the order of `turns`; the grand totals end up in `sums[0]`.
+
+    Blocks are fixed and are added in their own order, so neither turns nor threads change a bit.
     """
-    for block in prange(len(edges) - 1):
-        start, stop = edges[block], edges[np.int64(block) + 1]
-        gradient_pass(X, samples, loss, weights, start, stop, line(sums, block))
-    add_blocks(sums, len(edges) - 1)
+    sealed = seal(blocks)
+    for turn in prange(len(turns)):
+        pass_over_block(sealed, weights, turns[turn])
+    add_blocks(blocks.sums, len(turns))
+
+
+@subroutine
+def pass_over_block(sealed: Any, weights: np.ndarray, block: int) -> None:
+    (X, samples, loss), edges, sums = unseal(sealed)
+    gradient_pass(X, samples, loss, weights, edges[block], edges[block + 1], line(sums, block))
 
 
 @subroutine
@@ -159,7 +166,7 @@ def _row_walk(
 ) -> tuple[int, int, int, int]:
     """Rows between groups, rows between a group's members, and rows and cells to prefetch."""
     if order is None:
-        return 1, groups, 0, _CELLS_AHEAD + d // 2  # several distant streams read memory fastest
+        return 1, groups, 0, _CELLS_AHEAD // 2  # several distant streams read memory fastest
     return size, 1, LOOKAHEAD, 0
 
 
@@ -190,7 +197,7 @@ def _row_major_pass(
         coming = line(X.cells, numbers(order, i + rows_ahead, gap, stop - i, group))
         fitted = splat(0.0, group)
         for j in range(0, d, LANES):
-            prefetch(coming, cells_ahead + j // 2)
+            prefetch(coming, cells_ahead + j)
             x = load(rows, j, d - j) - load(centre, j, None)
             fitted = fma(x, load(weights, j, None), fitted)
         prefetch(coming, cells_ahead + d - 1)
@@ -199,10 +206,9 @@ def _row_major_pass(
         derivatives += derivative
         factors = broadcast_lanes(derivative, group)
         for j in range(0, d, LANES):
-            prefetch(coming, cells_ahead + (d + j) // 2)
             x = load(rows, j, d - j) - load(centre, j, None)
             store(sums, j, dot(x, factors, load(sums, j, None)))
-    _store_totals(sums, d, total(derivatives), total(losses))
+    store_totals(sums, d, total(derivatives), total(losses))
 
 
 class RowSums(NamedTuple):
@@ -246,11 +252,10 @@ def _column_major_pass(
     y, sample_weight, centre, _, _, d = samples
     strip, zero = X.strip.shape, splat(0.0, ONE)
     height = len(strip) * LANES
-    rows_ahead = height + height // 2 if len(strip) > _ORDINARY_STRIP else height
     _clear(sums, d)
     derivatives = losses = splat(0.0, strip)
     for top in range(start, stop, height):
-        left, ahead = stop - top, top + rows_ahead
+        left, ahead = stop - top, top + X.rows_ahead
         residual = splat(weights[d], strip) - load_strip(y, top, left, strip)
         for j in range(d):
             column = line(X, j)
@@ -265,7 +270,7 @@ def _column_major_pass(
             prefetch_half_strip(column, ahead + height // 2, strip)
             x = load_strip(column, top, left, strip) - broadcast(centre, j, ONE)
             sums[j] += total(dot(x, derivative, zero))
-    _store_totals(sums, d, total(derivatives), total(losses))
+    store_totals(sums, d, total(derivatives), total(losses))
 
 
 @subroutine
@@ -295,7 +300,7 @@ def add_sparse_rows(
         derivatives += derivative
         for entry in range(first, last):
             sums[X.columns[entry]] += X.values[entry] * derivative
-    _store_totals(sums, d, derivatives, first_lane(losses))
+    store_totals(sums, d, derivatives, first_lane(losses))
 
 
 def _sparse_pass(

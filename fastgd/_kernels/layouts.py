@@ -28,6 +28,7 @@ class ColumnMajor(NamedTuple):
     addresses: np.ndarray
     sample: np.ndarray  # gives the cells' type
     strip: np.ndarray  # constant(vectors of rows handled at once)
+    rows_ahead: int  # that are requested early
 
 
 class NarrowRowMajor(NamedTuple):

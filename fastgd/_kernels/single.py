@@ -6,7 +6,7 @@ import numpy as np
 
 from fastgd._kernels.cost import smooth_gradient, value_and_gradient
 from fastgd._kernels.gradient import RowSums, gradient_pass, row_sums, twice_loss
-from fastgd._kernels.jit import by_class
+from fastgd._kernels.jit import by_class, subroutine
 from fastgd._kernels.layouts import Source
 from fastgd._kernels.monitor import FAR, OVERFLOW, Monitor, check_stop, is_planned
 from fastgd._kernels.optimizers import at_step
@@ -44,20 +44,28 @@ def _sums_of_row(sums: RowSums, j: int, d: int) -> Pack:
 _sums_from = by_class({np.ndarray: _stored_sums, RowSums: _sums_of_row})
 
 
+@subroutine
+def step_vector(
+    descent: Descent, sums: Any, j: int, boost: float, rate: float, step: int, timing: Any
+) -> None:
+    """Update the weights from `j` on, as many as a vector holds."""
+    terms, weight = descent.terms, load(descent.weights, j, None)
+    factor = load(terms.gradient_factor, j, None) * boost
+    l2 = load(terms.l2, j, None)
+    gradient = smooth_gradient(_sums_from(sums, j, terms.d), factor, l2, weight)
+    inverse_scale, l1 = load(terms.inverse_scale, j, None), load(terms.l1, j, None)
+    update(descent, j, weight, gradient, splat(rate, ONE), inverse_scale, l1, step, timing)
+
+
 def take_step(
     descent: Descent, monitor: Monitor, sums: Any, boost: float, rate: float, step: int
 ) -> int:
     terms, weights = descent.terms, descent.weights
     watches, timing = is_watched(monitor, step), at_step(descent.optimizer, step)
     for j in range(0, terms.d + 1, LANES):
-        weight = load(weights, j, None)
         if watches:
-            store(descent.previous, j, weight)
-        factor = load(terms.gradient_factor, j, None) * boost
-        l2 = load(terms.l2, j, None)
-        gradient = smooth_gradient(_sums_from(sums, j, terms.d), factor, l2, weight)
-        inverse_scale, l1 = load(terms.inverse_scale, j, None), load(terms.l1, j, None)
-        update(descent, j, weight, gradient, splat(rate, ONE), inverse_scale, l1, step, timing)
+            store(descent.previous, j, load(weights, j, None))
+        step_vector(descent, sums, j, boost, rate, step, timing)
     if not watches:
         return FAR
     return movement_between(terms, descent.previous, weights, monitor.step_tol)

@@ -23,6 +23,7 @@ _TOLERATED_SECONDS = 0.01
 # They then stay on one thread for so many times the loss: trying again costs about 5% of the time.
 _PAUSE_PER_SECOND_LOST = 20
 _LONGEST_PAUSE_SECONDS = 0.3  # so that one long stall does not keep a freed core idle for long
+_WARY_SECONDS = 1.0  # after a pause
 # One thread's time over the estimate, until it is measured: twice that of two cores, and a margin.
 _ASSUMED_SERIAL_RATIO = 2.5
 
@@ -113,6 +114,11 @@ def only_serial_launches() -> Iterator[None]:
     finally:
         if is_ours:
             _pool.release()
+
+
+def is_steady() -> bool:
+    """Whether no launch has stalled of late. Only then should one hold many parallel loops."""
+    return time.perf_counter() > _pace.crowded_until + _WARY_SECONDS
 
 
 def launch(twins: Twins, threads: int, estimate: float, *arguments: Any) -> None:

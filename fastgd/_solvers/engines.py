@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from fastgd._cost_model import LEAST_FACTOR_SECONDS, can_factor, step_seconds
+from fastgd._solvers.by_columns import ByColumns
 from fastgd._solvers.closed_form import ClosedForm
 from fastgd._solvers.full_batch import FullBatch
 from fastgd._solvers.lbfgs import LBFGS
@@ -39,7 +40,7 @@ class Engine(NamedTuple):
 
 
 ENGINES = {
-    "fused": Engine((FullBatch, MiniBatch, LeastSquares, LBFGS, ProxNewton), False, ""),
+    "fused": Engine((ByColumns, FullBatch, MiniBatch, LeastSquares, LBFGS, ProxNewton), False, ""),
     "gram": Engine((FullBatch, LeastSquares, ProxNewton), True, "use engine='auto' or 'fused'"),
     "spectral": Engine(
         (ClosedForm,),

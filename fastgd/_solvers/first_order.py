@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastgd._checks import Schedule
 from fastgd._cost_model import step_seconds
 from fastgd._kernels.buffers import aligned_zeros
 from fastgd._kernels.monitor import NO_STEP
@@ -88,8 +89,11 @@ class FirstOrder(Solver):
     def next_burst(self) -> Burst:
         first, rate = self.step, self.textbook.rate
         until = min(first + next(self.burst_sizes), self.task.stop.max_iter)
-        rates = scheduled_rates(rate, first, until) if callable(rate) else np.array([rate])
+        rates = self.scheduled_rates(rate, first, until) if callable(rate) else np.array([rate])
         return Burst(first, until, rates)
+
+    def scheduled_rates(self, schedule: Schedule, first: int, until: int) -> np.ndarray:
+        return scheduled_rates(schedule, first, until)
 
     @functools.cached_property
     def _meter(self) -> CostMeter:

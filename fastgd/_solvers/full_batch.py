@@ -1,13 +1,23 @@
 """Textbook descent on all rows (Cauchy, 1847), or on the compressed rows that stand for them."""
 
+from typing import Any
+
+import numpy as np
+
 from fastgd import _cost_model
-from fastgd._kernels.full_batch import check_and_step, descend
-from fastgd._kernels.monitor import NO_STEP, RUNNING
+from fastgd._data.local import LocalPass, ThreadedPass
+from fastgd._kernels import threads
+from fastgd._kernels.full_batch import PROGRESS, check_and_step, descend, descend_by_rows
+from fastgd._kernels.jit import Twins
+from fastgd._kernels.monitor import NO_STEP, PAUSED, RUNNING
 from fastgd._kernels.step import Burst
 from fastgd._solvers.checkpoint import Checkpoint
 from fastgd._solvers.first_order import FirstOrder
 from fastgd._solvers.task import Obstacle, Task
 from fastgd._status import Status
+
+# Steps in one launch: enough to hide its cost, and few, since on a busy machine each may stall.
+_LAUNCH_SECONDS = 1e-3
 
 
 def can_stall(task: Task) -> bool:
@@ -31,24 +41,46 @@ class FullBatch(FirstOrder):
 
     def __init__(self, task: Task, start: Checkpoint) -> None:
         super().__init__(task, start, can_stall(task))
-        self._summed_step = NO_STEP
+        self._progress = np.zeros(1, PROGRESS)[0]
+        self._progress["summed_step"] = NO_STEP
 
     def advance(self) -> Status | None:
-        burst, earlier = self.next_burst(), self.recorded
-        if self.gradient_pass.is_serial:
-            code = descend(self.gradient_pass.source, self.descent, self.monitor, burst)
-        else:
-            code = self._descend_in_parallel(burst)
+        earlier = self.recorded
+        code = self.descend(self.next_burst())
         if self.textbook.is_mean_at(self.step):
             self.measure_records(earlier)
         return self.confirm(code)
 
-    def _descend_in_parallel(self, burst: Burst) -> int:
-        code = RUNNING
+    def descend(self, burst: Burst) -> int:
+        gradient_pass = self.gradient_pass
+        if gradient_pass.is_serial:
+            return descend(gradient_pass.source, self.descent, self.monitor, burst)
+        if isinstance(gradient_pass, LocalPass) and gradient_pass.seconds < _LAUNCH_SECONDS:
+            return self.launch_steps(descend_by_rows, gradient_pass, burst, *gradient_pass.segments)
+        return self._alternate(burst)
+
+    def launch_steps(
+        self, loop: Twins, gradient_pass: ThreadedPass, burst: Burst, *arguments: Any
+    ) -> int:
+        """A burst by one of the compiled parallel loops, which takes these first `arguments`."""
+        seconds = gradient_pass.seconds
+        while True:
+            step = self.step
+            most = max(int(_LAUNCH_SECONDS / seconds), 1) if threads.is_steady() else 1
+            part = burst._replace(until=min(step + most, burst.until))
+            passes = part.until - step + int(step != self._progress["summed_step"])
+            rest = gradient_pass.turns, self.descent, self.monitor, part, self._progress
+            threads.launch(loop, gradient_pass.threads, max(passes, 1) * seconds, *arguments, *rest)
+            code = int(self._progress["status"])
+            if code != PAUSED or part.until == burst.until:
+                return code
+
+    def _alternate(self, burst: Burst) -> int:
+        code, progress = RUNNING, self._progress
         while code == RUNNING:
             step = self.step
-            if step != self._summed_step:  # a burst begins where the last one made its last pass
+            if step != progress["summed_step"]:  # a burst begins where the last made its last pass
                 self.gradient_pass.run()
-                self._summed_step = step
+                progress["summed_step"] = step
             code = check_and_step(self.descent, self.monitor, burst)
         return code

@@ -79,5 +79,6 @@ class Obstacle(enum.Enum):
     OPTIMIZER = "optimizer={optimizer!r}"
     LOSS = "loss={loss!r}"
     L1 = "l1"
+    LAYOUT = "this shape and order of X"
     MANY_COLUMNS = "this many columns"
     UNEVEN_RIDGE = "l2 and standardize on this many columns"

@@ -33,6 +33,7 @@ from fastgd._kernels.simd.memory import (
 )
 from fastgd._kernels.simd.pack import FOUR, LANES, ONE, SQUARE, TWO, Pack
 from fastgd._kernels.simd.products import inner_products
+from fastgd._kernels.simd.sealed import seal, unseal
 from fastgd._kernels.simd.shuffles import (
     broadcast_lanes,
     first_lane,
@@ -73,12 +74,14 @@ __all__ = [
     "product_error",
     "root",
     "scratch",
+    "seal",
     "splat",
     "store",
     "total",
     "total_in_lanes",
     "totals",
     "transpose",
+    "unseal",
     "where_above",
     "xor_halves",
 ]
