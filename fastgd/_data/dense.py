@@ -30,6 +30,7 @@ from fastgd._kernels.layouts import (
 )
 from fastgd._kernels.losses import Loss
 from fastgd._kernels.simd import LANES
+from fastgd._kernels.tiles import MAX_BAND_ROWS
 
 # Widths that get a kernel of their own: as many as the registers hold. Each costs a compilation,
 # and small data gains least.
@@ -44,7 +45,7 @@ _SMALL_STRIP, _STRIP, _LONG_STRIP = constant(4), constant(8), constant(2 * LANES
 _SHORT_ROW_BYTES, _WIDE_ROW_BYTES, _CACHED_BYTES = 512, 3200, 2**25
 # Textbook steps go by columns if there are so many, and so few rows that some columns stay in the
 # cache. That is one launch for the whole table, so it must not keep Ctrl-C waiting.
-_MANY_COLUMNS, _MOST_ASPECT, _MOST_COLUMN_BYTES, _MOST_CELLS_BY_COLUMNS = 96, 64, 2**18, 2**30
+_MANY_COLUMNS, _MOST_ASPECT, _MOST_COLUMN_BYTES, _MOST_CELLS_BY_COLUMNS = 128, 64, 2**18, 2**30
 _VERY_MANY_COLUMNS = 6000  # from here, any pass does: two readings take less time than strips
 # A small copy is column-major if its columns fill some vectors, and are much longer than its rows.
 _COPY_LEAST_ROWS, _COPY_LEAST_ASPECT = 3 * LANES, 4
@@ -56,12 +57,11 @@ _MOST_BLOCKS = 64  # enough for the cores of most machines
 _LEAST_SPLIT_ROWS = 16  # even very wide data gets two blocks from so many rows
 _EDGE_ROWS = 128  # edges fall on multiples of the longest strip, which then needs no masks
 
-# Tiles, into which the other passes copy rows. One should fit in the inner caches, but its columns
-# must stay long enough to vectorise, or in column-major data to stream.
-_TILE_CELLS, _NARROW_TILE_CELLS, _NARROW_TILE_WIDTH = 2**14, 2**11, 16
-_TILE_ROWS, _COLUMN_MAJOR_TILE_ROWS = 64, 128
+# Bands of rows, which the statistics take column by column. One should fit in the inner caches,
+# but its columns must stay long enough to vectorise, or in column-major data to stream.
+_BAND_CELLS, _NARROW_BAND_CELLS, _NARROW_BAND_WIDTH = 2**14, 2**11, 16
+_BAND_ROWS, _COLUMN_MAJOR_BAND_ROWS = 64, 256
 _EXTENDED_TILE_CELLS = 2**15  # that pass is bound by arithmetic, so the second cache will do
-_ROWS_PER_TILE_ROW, _FREE_TILE_CELLS = 64, 2**16  # a tile is small beside the data, or just small
 _GRAM_LINE_BYTES = 2048  # enough to repay updating every entry of the Gram matrix
 _GRAM_SEGMENT = 2**33  # products in one kernel call (40 ms), so that Ctrl-C is heard
 _GRAM_BLOCK_ASPECT = 32  # rows for each column, so that a block's Gram matrix is small beside it
@@ -72,18 +72,15 @@ _ROUGH_ERROR = 16 * 2.0**-24
 _TRANSPOSED_CELLS, _TRANSPOSED_ROWS = 2**15, 8  # at a time: in cache, and whole cache lines
 
 
-def _strip(n: int, d: int, itemsize: int) -> tuple[np.ndarray, int]:
-    """The last two fields of a `ColumnMajor`."""
-    row_bytes = d * itemsize
-    if n * d <= SERIAL_CELLS:
-        return _SMALL_STRIP, _SMALL_STRIP.ndim * LANES
+def _strip(cells: int, row_bytes: int, is_cached: bool) -> tuple[np.ndarray, bool]:
+    """And whether to prefetch the next one, which can push this one out of the first cache."""
+    if cells <= SERIAL_CELLS:
+        return _SMALL_STRIP, False
     if row_bytes <= _SHORT_ROW_BYTES:
-        return _STRIP, _STRIP.ndim * LANES
-    if n * row_bytes <= _CACHED_BYTES:
-        return _STRIP, 0  # asking ahead would only push this strip out of the first cache
-    if row_bytes <= _WIDE_ROW_BYTES:
-        return _LONG_STRIP, _LONG_STRIP.ndim * LANES * 3 // 2  # it streams that much faster
-    return _STRIP, _STRIP.ndim * LANES
+        return _STRIP, True
+    if is_cached:
+        return _SMALL_STRIP if row_bytes <= 2 * _SHORT_ROW_BYTES else _STRIP, False
+    return _LONG_STRIP if row_bytes <= _WIDE_ROW_BYTES else _STRIP, True
 
 
 def _aligned_copy(X: np.ndarray | ColumnList) -> np.ndarray:
@@ -113,11 +110,12 @@ class Dense(Local):
             if isinstance(X, np.ndarray) and X.flags.c_contiguous and X.dtype == float:
                 self._given_rows = X
             X = _aligned_copy(X)
-        strip = _strip(n, d, X.dtype.itemsize)
+        is_cached = self.cells * X.dtype.itemsize <= _CACHED_BYTES
+        strip, is_prefetched = _strip(self.cells, d * X.dtype.itemsize, is_cached)
         if isinstance(X, ColumnList):
             self._columns = [for_kernels(column) for column in X.columns]  # keeps them alive
             addresses = np.array([column.ctypes.data for column in self._columns], np.int64)
-            self._layout: Layout = ColumnMajor(addresses, self._columns[0][:0], *strip)
+            self._layout: Layout = ColumnMajor(addresses, self._columns[0][:0], strip, is_prefetched)
         else:
             X = for_kernels(X)
             if X.itemsize not in X.strides:  # neither rows nor columns are contiguous
@@ -125,9 +123,9 @@ class Dense(Local):
             if X.strides[0] == X.itemsize:
                 first = X.__array_interface__["data"][0]
                 addresses = first + X.strides[1] * np.arange(d, dtype=np.int64)
-                self._layout = ColumnMajor(addresses, X[:0, 0], *strip)
+                self._layout = ColumnMajor(addresses, X[:0, 0], strip, is_prefetched)
             else:
-                self._layout = RowMajor(X, _GROUP)
+                self._layout = RowMajor(X, _GROUP, not is_cached)
         self._is_column_major = isinstance(self._layout, ColumnMajor)
         super().__init__(X, y, sample_weight, labels, n_threads)
 
@@ -230,54 +228,56 @@ class Dense(Local):
         sample.sort(axis=0)
         return sample[len(sample) // 2]
 
-    def _tile_rows(self, cells: int) -> int:
-        """Rows in a tile of about so many cells."""
-        affordable = max(self.n // _ROWS_PER_TILE_ROW, _FREE_TILE_CELLS // self.d)
-        rows = min(cells // self.d, statistics.MAX_TILE_ROWS, affordable, self.n)
-        return padded(max(rows, 1))
+    def _band_rows(self) -> int:
+        cells = _NARROW_BAND_CELLS if self.d < _NARROW_BAND_WIDTH else _BAND_CELLS
+        least = _COLUMN_MAJOR_BAND_ROWS if self._is_column_major else _BAND_ROWS
+        return min(max(power_of_two(cells / self.d), least), MAX_BAND_ROWS)
 
-    def _statistics_tile_cells(self) -> int:
-        if self._is_column_major:
-            return max(_TILE_CELLS, _COLUMN_MAJOR_TILE_ROWS * self.d)
-        cells = _NARROW_TILE_CELLS if self.d < _NARROW_TILE_WIDTH else _TILE_CELLS
-        return max(cells, _TILE_ROWS * self.d)
-
-    def _gram_segments(self) -> list[np.ndarray]:
+    def _gram_segments(self, columns: int) -> list[np.ndarray]:
         """Shorter than those of a gradient pass, and with fewer blocks."""
-        count = max(len(self.segments), math.ceil(self.cells * self.d / _GRAM_SEGMENT))
-        affordable = max(power_of_two(self.n / (_GRAM_BLOCK_ASPECT * self.d)), 2)
+        count = max(len(self.segments), math.ceil(self.cells * columns / _GRAM_SEGMENT))
+        affordable = max(power_of_two(self.n / (_GRAM_BLOCK_ASPECT * columns)), 2)
         return self._split_rows(count, min(len(self.segments[0]) - 1, affordable))
 
     def shifted_sums(
-        self, shift: np.ndarray, with_gram: bool, product_type: type = np.float64
+        self,
+        shift: np.ndarray,
+        with_gram: bool,
+        product_type: type = np.float64,
+        targets: "Dense | None" = None,
     ) -> statistics.ShiftedSums:
+        """The columns of `targets` follow y, in `shift` too."""
         is_large_gram = with_gram and not self.is_small
-        segments = self._gram_segments() if is_large_gram else self.segments
+        segments = self._gram_segments(len(shift)) if is_large_gram else self.segments
         blocks = len(segments[0]) - 1
-        shares = math.ceil(self.threads / blocks) if is_large_gram else 1  # workers on each block
+        shares = math.ceil(self.threads / blocks) if is_large_gram else 1
         workers = min(self.threads, blocks * shares)
 
-        tile_rows = self._tile_rows(self._statistics_tile_cells())
-        scaled_tiles = tiles = self._tiles(workers, tile_rows, np.float64)
+        tile_rows = band_rows = self._band_rows()
         if is_large_gram:
-            rows = _GRAM_LINE_BYTES // np.dtype(product_type).itemsize
-            tile_rows = min(power_of_two(tile_rows), rows)
+            most = _GRAM_LINE_BYTES // np.dtype(product_type).itemsize
+            band_rows = min(band_rows, most)
             block_rows = int(np.diff(segments[0]).max())
-            rows = math.ceil(block_rows / math.ceil(block_rows / rows))  # so that none is short
-            tiles = self._tiles(workers, tile_rows, np.float64)
-            scaled_tiles = self._tiles(workers, rows + -rows % tile_rows, product_type)
-        block_sums = statistics.empty_block_sums(blocks, self.d, with_gram)
-        seconds = statistics_seconds(self, with_gram) / len(segments)
-        for edges in segments:
-            arguments = self._layout, self.samples(), shift, edges, shares
-            arguments += tiles, scaled_tiles, block_sums
-            threads.launch(statistics.dense_statistics, self.threads, seconds, *arguments)
-        return statistics.add_up(block_sums, self.d)
+            tile_rows = math.ceil(block_rows / math.ceil(block_rows / most))  # so none is short
+            tile_rows += -tile_rows % (2 * LANES)
+        lines = padded(len(shift)) if with_gram else 1
+        length = min(tile_rows, padded(self.n)) + statistics.SPARE_CELLS
+        tiles = aligned_zeros(workers * lines, length, product_type).reshape(workers, lines, -1)
 
-    def _tiles(self, workers: int, rows: int, dtype: type) -> np.ndarray:
-        lines = padded(self.d + 1)
-        cells = aligned_zeros(workers * lines, rows + statistics.SPARE_CELLS, dtype)
-        return cells.reshape(workers, lines, -1)
+        work = statistics.Work(
+            X=statistics.Table(self._layout, self.d),
+            samples=self.samples(),
+            targets=None if targets is None else statistics.Table(targets._layout, targets.d),
+            shift=shift,
+            band_rows=band_rows,
+            shares=shares,
+            tiles=tiles,
+            sums=statistics.empty_block_sums(blocks, self.d, len(shift), with_gram),
+        )
+        seconds = statistics_seconds(self, with_gram) * len(shift) / (self.d + 1) / len(segments)
+        for edges in segments:
+            threads.launch(statistics.dense_statistics, self.threads, seconds, work, edges)
+        return statistics.add_up(work.sums, self.d)
 
     @property
     def has_covariance(self) -> bool:
@@ -305,7 +305,7 @@ class Dense(Local):
 
     def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
         lines = padded(self.d + 1) + 2  # the last two hold the derivatives and their errors
-        tile = aligned_zeros(lines, self._tile_rows(_EXTENDED_TILE_CELLS))
+        tile = aligned_zeros(lines, min(max(_EXTENDED_TILE_CELLS // self.d, 1), MAX_BAND_ROWS, self.n))
         sums = aligned_zeros(sums_length(self.d), 2 * LANES)
         samples = self.samples()
         for edges in self.segments:

@@ -42,7 +42,6 @@ from fastgd._kernels.simd import (
 from fastgd._kernels.single import step_vector
 from fastgd._kernels.step import Descent
 
-_CELLS_AHEAD = 128  # in each of a vector of columns: together, about what memory keeps in flight
 
 
 class ColumnBlocks(NamedTuple):
@@ -63,12 +62,21 @@ def _columns(blocks: ColumnBlocks, j: int) -> Any:
 
 
 @subroutine
+def _prefetch_half(blocks: ColumnBlocks, columns: Any, start: int, i: int) -> None:
+    """Over a whole visit, half of these columns. So memory is busy during both visits."""
+    if blocks.source.X.is_prefetched and i % (2 * LANES) == 0:
+        prefetch(columns, start + i // 2)
+
+
+@subroutine
 def _add_columns(blocks: ColumnBlocks, weights: np.ndarray, j: int, fitted: Pointer) -> None:
     """A vector of them from `j` on, each times its weight."""
     _, _, centre, _, n, d = blocks.source.samples
     columns, offsets = _columns(blocks, j), broadcast(centre, j, SQUARE)
     factors = broadcast_lanes(keep(load(weights, j, None), d - j), SQUARE)
+    following = _columns(blocks, min(j + LANES, d - 1))
     for i in range(0, n, LANES):
+        _prefetch_half(blocks, following, 0, i)
         x = load(columns, i, n - i) - offsets
         store(fitted, i, dot(x, factors, load(fitted, i, None)))
 
@@ -78,13 +86,9 @@ def _sum_columns(blocks: ColumnBlocks, j: int) -> None:
     """The gradient by a vector of weights from `j` on."""
     _, _, centre, _, n, d = blocks.source.samples
     columns, offsets = _columns(blocks, j), broadcast(centre, j, SQUARE)
-    following = _columns(blocks, min(j + LANES, d - 1))
     gradient = splat(0.0, SQUARE)
     for i in range(0, n, LANES):
-        if i + _CELLS_AHEAD < n:
-            prefetch(columns, i + _CELLS_AHEAD)
-        else:
-            prefetch(following, i + _CELLS_AHEAD - n)
+        _prefetch_half(blocks, columns, n // 2, i)
         x = load(columns, i, n - i) - offsets
         gradient = fma(x, load(blocks.derivatives, i, None), gradient)
     store(blocks.sums, j, keep(totals(gradient), d - j))

@@ -62,6 +62,7 @@ Pointer = Any  # to float64
 # Far enough ahead to hide the latency of memory, and near enough to stay in the first cache.
 LOOKAHEAD = 32  # shuffled rows are requested this many positions early
 _CELLS_AHEAD = 256  # and consecutive cells this many
+_ORDINARY_STRIP = 8  # vectors; a longer strip streams so fast that it must ask further ahead
 
 
 def sums_length(d: int) -> int:
@@ -166,7 +167,7 @@ def _row_walk(
 ) -> tuple[int, int, int, int]:
     """Rows between groups, rows between a group's members, and rows and cells to prefetch."""
     if order is None:
-        return 1, groups, 0, _CELLS_AHEAD // 2  # several distant streams read memory fastest
+        return 1, groups, 0, _CELLS_AHEAD + d // 2  # several distant streams read memory fastest
     return size, 1, LOOKAHEAD, 0
 
 
@@ -197,7 +198,8 @@ def _row_major_pass(
         coming = line(X.cells, numbers(order, i + rows_ahead, gap, stop - i, group))
         fitted = splat(0.0, group)
         for j in range(0, d, LANES):
-            prefetch(coming, cells_ahead + j)
+            if X.is_prefetched:
+                prefetch(coming, cells_ahead + j // 2)
             x = load(rows, j, d - j) - load(centre, j, None)
             fitted = fma(x, load(weights, j, None), fitted)
         prefetch(coming, cells_ahead + d - 1)
@@ -206,6 +208,8 @@ def _row_major_pass(
         derivatives += derivative
         factors = broadcast_lanes(derivative, group)
         for j in range(0, d, LANES):
+            if X.is_prefetched:
+                prefetch(coming, cells_ahead + (d + j) // 2)
             x = load(rows, j, d - j) - load(centre, j, None)
             store(sums, j, dot(x, factors, load(sums, j, None)))
     store_totals(sums, d, total(derivatives), total(losses))
@@ -252,14 +256,16 @@ def _column_major_pass(
     y, sample_weight, centre, _, _, d = samples
     strip, zero = X.strip.shape, splat(0.0, ONE)
     height = len(strip) * LANES
+    rows_ahead = height + height // 2 if len(strip) > _ORDINARY_STRIP else height
     _clear(sums, d)
     derivatives = losses = splat(0.0, strip)
     for top in range(start, stop, height):
-        left, ahead = stop - top, top + X.rows_ahead
+        left, ahead = stop - top, top + rows_ahead
         residual = splat(weights[d], strip) - load_strip(y, top, left, strip)
         for j in range(d):
             column = line(X, j)
-            prefetch_half_strip(column, ahead, strip)
+            if X.is_prefetched:
+                prefetch_half_strip(column, ahead, strip)
             x = load_strip(column, top, left, strip) - broadcast(centre, j, ONE)
             residual = fma(x, weights[j], residual)
         weight = load_strip(sample_weight, top, left, strip)
@@ -267,7 +273,8 @@ def _column_major_pass(
         derivatives += derivative
         for j in range(d):
             column = line(X, j)
-            prefetch_half_strip(column, ahead + height // 2, strip)
+            if X.is_prefetched:
+                prefetch_half_strip(column, ahead + height // 2, strip)
             x = load_strip(column, top, left, strip) - broadcast(centre, j, ONE)
             sums[j] += total(dot(x, derivative, zero))
     store_totals(sums, d, total(derivatives), total(losses))

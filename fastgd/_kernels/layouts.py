@@ -20,6 +20,7 @@ class RowMajor(NamedTuple):
 
     cells: np.ndarray
     group: np.ndarray  # constant(rows handled at once)
+    is_prefetched: bool = True  # a table in the cache is read faster without that
 
 
 class ColumnMajor(NamedTuple):
@@ -28,7 +29,7 @@ class ColumnMajor(NamedTuple):
     addresses: np.ndarray
     sample: np.ndarray  # gives the cells' type
     strip: np.ndarray  # constant(vectors of rows handled at once)
-    rows_ahead: int  # that are requested early
+    is_prefetched: bool = True
 
 
 class NarrowRowMajor(NamedTuple):

@@ -1,49 +1,65 @@
-"""Copying some rows of a dense table into a *tile*: a small float64 array, transposed.
-
-`tile[j, i]` is the cell in column j of row `top + i`, for `height` rows and `d` columns. Kernels
-that work on tiles need not know the table's layout.
-"""
+"""Reading a *band* of a dense table's rows column by column, whatever the table's layout."""
 
 from typing import Any
 
 import numpy as np
 
-from fastgd._kernels.jit import by_class
-from fastgd._kernels.layouts import ColumnMajor, RowMajor
-from fastgd._kernels.simd import LANES, SQUARE, line, load, numbers, store, transpose
+from fastgd._kernels.jit import by_class, subroutine
+from fastgd._kernels.layouts import ColumnMajor, Layout, RowMajor
+from fastgd._kernels.simd import (
+    LANES,
+    SQUARE,
+    line,
+    load,
+    numbers,
+    pointers,
+    prefetch,
+    scratch,
+    store,
+    transpose,
+)
+
+MAX_BAND_ROWS = 512  # a vector of so long columns still fits in the L1 cache
+_ROOM_STRIDE = MAX_BAND_ROWS + LANES  # the spare vector spreads the columns over the cache's sets
+ROOM = LANES * _ROOM_STRIDE  # cells of scratch that `band_column` needs
+
+_MOST_PREFETCHED_CELLS = 2**17  # a larger band would leave the cache before its turn...
+_COLUMNS_AHEAD = 4 * LANES  # ...so its rows are prefetched as they are read
+
+# A pointer and an index to the band's cells in one column, and then to as many that come later.
+Column = tuple[Any, int, Any, int]
 
 
-def _from_rows(X: RowMajor, d: int, top: int, height: int, tile: np.ndarray) -> None:
-    """Transpose a square of `LANES` rows and columns at a time."""
-    for i in range(0, height, LANES):
-        row_indexes = numbers(None, top + i, 1, height - i, SQUARE)
-        rows = line(X.cells, row_indexes)
-        for j in range(0, d, LANES):
-            column_indexes = numbers(None, j, 1, None, SQUARE)
-            copies = line(tile, column_indexes)
-            square = load(rows, j, d - j)
-            store(copies, i, transpose(square))
-
-
-def _from_columns(X: ColumnMajor, d: int, top: int, height: int, tile: np.ndarray) -> None:
-    for j in range(d):
-        column = line(X, j)
-        copy = line(tile, j)
+def _of_rows(X: RowMajor, j: int, d: int, top: int, height: int, room: Any) -> Column:
+    """Each vector of columns is transposed into `room`, when its first is asked for."""
+    is_large = height * d > _MOST_PREFETCHED_CELLS
+    if j % LANES == 0:
+        copies = pointers(room, _ROOM_STRIDE, SQUARE)
         for i in range(0, height, LANES):
-            cells = load(column, top + i, height - i)
-            store(copy, i, cells)
+            rows = line(X.cells, numbers(None, top + i, 1, height - i, SQUARE))
+            if is_large:
+                prefetch(rows, j + _COLUMNS_AHEAD)
+            store(copies, i, transpose(load(rows, j, d - j)))
+    # The next band is fetched a d-th at a time.
+    coming_start = 0 if is_large else j * height
+    return room, j % LANES * _ROOM_STRIDE, line(X.cells, top + height), coming_start
 
 
-def _next_in_rows(X: RowMajor, part: int, top: int, height: int) -> tuple[Any, int]:
-    return line(X.cells, top + height), part * height
+def _of_columns(X: ColumnMajor, j: int, d: int, top: int, height: int, room: Any) -> Column:
+    if height * d > _MOST_PREFETCHED_CELLS:
+        return line(X, j), top, line(X, min(j + 2, d - 1)), top
+    return line(X, j), top, line(X, j), top + height
 
 
-def _next_in_columns(X: ColumnMajor, part: int, top: int, height: int) -> tuple[Any, int]:
-    return line(X, part), top + height
+# (X, j, d, top, height, room): column j of rows `top` onwards. Ask for the columns in order.
+band_column = by_class({RowMajor: _of_rows, ColumnMajor: _of_columns})
 
 
-# Whole vectors are written: the padding of the tile receives copies of real cells, or zeros.
-fill_tile = by_class({RowMajor: _from_rows, ColumnMajor: _from_columns})
-# For prefetching: the next tile's cells lie in d parts of `height` cells each. This gives a
-# pointer, and the index from it at which one `part` begins.
-next_tile = by_class({RowMajor: _next_in_rows, ColumnMajor: _next_in_columns})
+@subroutine
+def fill_tile(X: Layout, d: int, top: int, height: int, tile: np.ndarray) -> None:
+    """`tile[j, i]` becomes the cell in column j of row `top + i`, with zeros up to a vector."""
+    room = scratch(ROOM)
+    for j in range(d):
+        column, start, _, _ = band_column(X, j, d, top, height, room)
+        for i in range(0, height, LANES):
+            store(line(tile, j), i, load(column, start + i, height - i))

@@ -6,13 +6,14 @@ Kernels compute on packs, which `pack` describes, with the operations in `arithm
 `products`, `memory` and `addressing`. To read or add one, start with `emitter`, and then `cells`.
 """
 
-from fastgd._kernels.simd.addressing import line, numbers, scratch
+from fastgd._kernels.simd.addressing import line, numbers, pointers, scratch
 from fastgd._kernels.simd.arithmetic import (
     absolute,
     clip,
     dot,
     fma,
     integer_fma,
+    integer_total,
     product_error,
     root,
     splat,
@@ -61,6 +62,7 @@ __all__ = [
     "gather",
     "inner_products",
     "integer_fma",
+    "integer_total",
     "join",
     "keep",
     "line",
@@ -69,6 +71,7 @@ __all__ = [
     "load_interleaved",
     "load_strip",
     "numbers",
+    "pointers",
     "prefetch",
     "prefetch_half_strip",
     "product_error",

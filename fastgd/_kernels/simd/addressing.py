@@ -84,6 +84,18 @@ def line(typing: Any, table: types.Type, index: types.Type) -> Definition:
     return define_on_cells(pointer, (table, index), point_to)
 
 
+@operation
+def pointers(typing: Any, pointer: types.Type, stride: types.Type, like: types.Type) -> Definition:
+    """A tuple as long as `like`: `pointer`, and then one for every `stride` cells after it."""
+    count = count_of(like)
+
+    def body(emit: Emitter, cells: Cells, stride: ir.Value, _: Any) -> ir.Value:
+        offsets = [emit.ir.mul(stride, INT64(k)) for k in range(count)]
+        return cgutils.pack_array(emit.ir, [cells.address(offset) for offset in offsets])
+
+    return define_on_cells(types.UniTuple(pointer, count), (pointer, stride, like), body)
+
+
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
 def scratch(typing: Any, length: types.Type) -> Definition:
     """A pointer to uninitialised float64 cells on the stack. `length` must be a constant."""

@@ -190,6 +190,18 @@ def integer_fma(typing: Any, a: types.Type, b: types.Type, c: types.Type) -> Def
 
 
 @operation
+def integer_total(typing: Any, vector: types.Type) -> Definition:
+    """The sum of the bits of one vector's lanes, as integers modulo 2**64."""
+
+    def body(emit: Emitter, value: ir.Value) -> ir.Value:
+        (bits,) = emit.vectors(vector, value)
+        integers = emit.ir.bitcast(bits, _INTEGERS)
+        return emit.call(f"llvm.vector.reduce.add.v{LANES}i64", INT64, integers)
+
+    return define(types.uint64, (vector,), body)
+
+
+@operation
 def dot(typing: Any, a: types.Type, b: types.Type, start: types.Type) -> Definition:
     """`start + a[0] * b[0] + a[1] * b[1] + ...` over the packs' vectors, as one vector."""
 
