@@ -20,6 +20,8 @@ from fastgd._kernels.buffers import aligned_zeros, padded
 from fastgd._kernels.extended import extended_gradient
 from fastgd._kernels.gradient import sums_length
 from fastgd._kernels.layouts import (
+    OFF,
+    ON,
     ColumnMajor,
     Layout,
     NarrowColumnMajor,
@@ -72,15 +74,15 @@ _ROUGH_ERROR = 16 * 2.0**-24
 _TRANSPOSED_CELLS, _TRANSPOSED_ROWS = 2**15, 8  # at a time: in cache, and whole cache lines
 
 
-def _strip(cells: int, row_bytes: int, is_cached: bool) -> tuple[np.ndarray, bool]:
+def _strip(cells: int, row_bytes: int, is_cached: bool) -> tuple[np.ndarray, np.ndarray]:
     """And whether to prefetch the next one, which can push this one out of the first cache."""
     if cells <= SERIAL_CELLS:
-        return _SMALL_STRIP, False
+        return _SMALL_STRIP, OFF
     if row_bytes <= _SHORT_ROW_BYTES:
-        return _STRIP, True
+        return _STRIP, ON
     if is_cached:
-        return _SMALL_STRIP if row_bytes <= 2 * _SHORT_ROW_BYTES else _STRIP, False
-    return _LONG_STRIP if row_bytes <= _WIDE_ROW_BYTES else _STRIP, True
+        return _SMALL_STRIP if row_bytes <= 2 * _SHORT_ROW_BYTES else _STRIP, OFF
+    return _LONG_STRIP if row_bytes <= _WIDE_ROW_BYTES else _STRIP, ON
 
 
 def _aligned_copy(X: np.ndarray | ColumnList) -> np.ndarray:
@@ -111,11 +113,11 @@ class Dense(Local):
                 self._given_rows = X
             X = _aligned_copy(X)
         is_cached = self.cells * X.dtype.itemsize <= _CACHED_BYTES
-        strip, is_prefetched = _strip(self.cells, d * X.dtype.itemsize, is_cached)
+        strip, prefetching = _strip(self.cells, d * X.dtype.itemsize, is_cached)
         if isinstance(X, ColumnList):
             self._columns = [for_kernels(column) for column in X.columns]  # keeps them alive
             addresses = np.array([column.ctypes.data for column in self._columns], np.int64)
-            self._layout: Layout = ColumnMajor(addresses, self._columns[0][:0], strip, is_prefetched)
+            self._layout: Layout = ColumnMajor(addresses, self._columns[0][:0], strip, prefetching)
         else:
             X = for_kernels(X)
             if X.itemsize not in X.strides:  # neither rows nor columns are contiguous
@@ -123,9 +125,9 @@ class Dense(Local):
             if X.strides[0] == X.itemsize:
                 first = X.__array_interface__["data"][0]
                 addresses = first + X.strides[1] * np.arange(d, dtype=np.int64)
-                self._layout = ColumnMajor(addresses, X[:0, 0], strip, is_prefetched)
+                self._layout = ColumnMajor(addresses, X[:0, 0], strip, prefetching)
             else:
-                self._layout = RowMajor(X, _GROUP, not is_cached)
+                self._layout = RowMajor(X, _GROUP, OFF if is_cached else ON)
         self._is_column_major = isinstance(self._layout, ColumnMajor)
         super().__init__(X, y, sample_weight, labels, n_threads)
 

@@ -64,7 +64,7 @@ def _columns(blocks: ColumnBlocks, j: int) -> Any:
 @subroutine
 def _prefetch_half(blocks: ColumnBlocks, columns: Any, start: int, i: int) -> None:
     """Over a whole visit, half of these columns. So memory is busy during both visits."""
-    if blocks.source.X.is_prefetched and i % (2 * LANES) == 0:
+    if blocks.source.X.prefetching.ndim and i % (2 * LANES) == 0:
         prefetch(columns, start + i // 2)
 
 

@@ -198,7 +198,7 @@ def _row_major_pass(
         coming = line(X.cells, numbers(order, i + rows_ahead, gap, stop - i, group))
         fitted = splat(0.0, group)
         for j in range(0, d, LANES):
-            if X.is_prefetched:
+            if X.prefetching.ndim:
                 prefetch(coming, cells_ahead + j // 2)
             x = load(rows, j, d - j) - load(centre, j, None)
             fitted = fma(x, load(weights, j, None), fitted)
@@ -208,7 +208,7 @@ def _row_major_pass(
         derivatives += derivative
         factors = broadcast_lanes(derivative, group)
         for j in range(0, d, LANES):
-            if X.is_prefetched:
+            if X.prefetching.ndim:
                 prefetch(coming, cells_ahead + (d + j) // 2)
             x = load(rows, j, d - j) - load(centre, j, None)
             store(sums, j, dot(x, factors, load(sums, j, None)))
@@ -243,6 +243,25 @@ def row_sums(
     return RowSums(row, centre, intercept_cell, derivative)
 
 
+@subroutine
+def _add_strip_gradient(
+    X: ColumnMajor,
+    samples: Samples,
+    derivative: Pack,
+    top: int,
+    left: int | None,
+    ahead: int,
+    sums: Pointer,
+) -> None:
+    strip, zero = X.strip.shape, splat(0.0, ONE)
+    for j in range(samples.d):
+        column = line(X, j)
+        if X.prefetching.ndim:
+            prefetch_half_strip(column, ahead, strip)
+        x = load_strip(column, top, left, strip) - broadcast(samples.centre, j, ONE)
+        sums[j] += total(dot(x, derivative, zero))
+
+
 def _column_major_pass(
     X: ColumnMajor,
     samples: Samples,
@@ -254,7 +273,7 @@ def _column_major_pass(
 ) -> None:
     """A strip of rows, with its residuals in registers, crosses the columns twice."""
     y, sample_weight, centre, _, _, d = samples
-    strip, zero = X.strip.shape, splat(0.0, ONE)
+    strip = X.strip.shape
     height = len(strip) * LANES
     rows_ahead = height + height // 2 if len(strip) > _ORDINARY_STRIP else height
     _clear(sums, d)
@@ -264,19 +283,17 @@ def _column_major_pass(
         residual = splat(weights[d], strip) - load_strip(y, top, left, strip)
         for j in range(d):
             column = line(X, j)
-            if X.is_prefetched:
+            if X.prefetching.ndim:
                 prefetch_half_strip(column, ahead, strip)
             x = load_strip(column, top, left, strip) - broadcast(centre, j, ONE)
             residual = fma(x, weights[j], residual)
         weight = load_strip(sample_weight, top, left, strip)
         derivative, losses = accumulate(loss, keep(residual, left), weight, losses)
         derivatives += derivative
-        for j in range(d):
-            column = line(X, j)
-            if X.is_prefetched:
-                prefetch_half_strip(column, ahead + height // 2, strip)
-            x = load_strip(column, top, left, strip) - broadcast(centre, j, ONE)
-            sums[j] += total(dot(x, derivative, zero))
+        if left >= height:  # without a test for the end in each column, they overlap better
+            _add_strip_gradient(X, samples, derivative, top, None, ahead + height // 2, sums)
+        else:
+            _add_strip_gradient(X, samples, derivative, top, left, ahead + height // 2, sums)
     store_totals(sums, d, total(derivatives), total(losses))
 
 

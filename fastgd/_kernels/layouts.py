@@ -15,12 +15,15 @@ def constant(number: int) -> np.ndarray:
     return np.empty((0,) * number)
 
 
+OFF, ON = constant(0), constant(1)  # kernels ask for `.ndim`
+
+
 class RowMajor(NamedTuple):
     """A table whose rows are contiguous: C order."""
 
     cells: np.ndarray
     group: np.ndarray  # constant(rows handled at once)
-    is_prefetched: bool = True  # a table in the cache is read faster without that
+    prefetching: np.ndarray = ON  # a table in the cache is read faster without
 
 
 class ColumnMajor(NamedTuple):
@@ -29,7 +32,7 @@ class ColumnMajor(NamedTuple):
     addresses: np.ndarray
     sample: np.ndarray  # gives the cells' type
     strip: np.ndarray  # constant(vectors of rows handled at once)
-    is_prefetched: bool = True
+    prefetching: np.ndarray = ON
 
 
 class NarrowRowMajor(NamedTuple):
