@@ -1,1 +1,1 @@
-"""fastgd beside its rivals. Run with `pytest --benchmark-only`."""
+"""fastgd beside its rivals. Run with `pytest --benchmark-only`, and `--all-benchmarks` for all."""

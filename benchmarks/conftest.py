@@ -1,17 +1,32 @@
-import time
-from pathlib import Path
+"""How a benchmark is timed and checked. `plugin` chooses which ones run, and prints the tables."""
 
+import sys
+import time
+
+import numba
 import pytest
 
+from benchmarks.problems import relative_error
+from benchmarks.results import LIMIT
+from benchmarks.timing import best_seconds
+
 SECONDS_EACH = 0.3
-HERE = Path(__file__).parent
+COMPILERS = "fastgd", "JAX", "Numba", LIMIT  # their first call says little about the next
 
 
-def pytest_collection_modifyitems(config, items):
-    if not config.getoption("benchmark_only"):
-        for item in items:
-            if HERE in item.path.parents:
-                item.add_marker(pytest.mark.skip(reason="benchmarks run with --benchmark-only"))
+@pytest.fixture(scope="session", autouse=True)
+def numba_threads_as_users_have_them():
+    """Start Numba's pool first: once scikit-learn-intelex has loaded TBB, Numba would prefer it.
+
+    So the optional rivals are imported inside tests, never at the top of a module.
+    """
+    numba.get_num_threads()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_benchmark_update_machine_info(machine_info):
+    numba.get_num_threads()  # `--benchmark-compare` asks before any test has started the pool
+    machine_info["threading_layer"] = numba.threading_layer()
 
 
 @pytest.fixture
@@ -23,14 +38,11 @@ def timed(benchmark):
 
     def run(function, table, case, contestant, units=1, rounds=2):
         time.sleep(0.12)  # the last contestant's threads spin for a while
-        began = time.perf_counter()
-        function()
-        if (seconds := time.perf_counter() - began) > 0.5 and "fastgd" in contestant:
-            began = time.perf_counter()  # that may have been compilation
-            function()
-            seconds = time.perf_counter() - began
+        seconds = best_seconds(function)
+        if seconds > SECONDS_EACH and contestant.startswith(COMPILERS):
+            seconds = best_seconds(function)
         benchmark.group = f"{table}: {case}"
-        benchmark.name = contestant + (f" ({units:,} steps; compare per step)" if units > 1 else "")
+        benchmark.name = contestant + (f" ({units:,.8g} steps)" if units != 1 else "")
         benchmark.extra_info.update(table=table, case=case, contestant=contestant, units=units)
         rounds = max(rounds if seconds < 1 else 1, min(int(SECONDS_EACH / seconds), 300))
         return benchmark.pedantic(function, rounds=rounds)
@@ -40,11 +52,14 @@ def timed(benchmark):
 
 @pytest.fixture
 def check(benchmark):
-    """Record an answer's error beside its time, and fail if it is too large."""
+    """Record an answer's error beside its time, and fail if it is too large.
 
-    def run(found, expected, tolerance):
-        error = float(abs(found - expected).max() / abs(expected).max())
-        benchmark.extra_info["error"] = error
-        assert error <= tolerance
+    A rival that `may_miss` passes with any finite answer, but its time then does not count.
+    """
+
+    def run(found, expected, tolerance, may_miss=False):
+        error = relative_error(found, expected)
+        benchmark.extra_info.update(error=error, accurate=error <= tolerance)
+        assert error <= (sys.float_info.max if may_miss else tolerance)
 
     return run

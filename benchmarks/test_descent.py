@@ -1,59 +1,70 @@
-"""The same textbook steps, by every means. fastgd is timed through `fit`, checks and all."""
+"""Full-batch descent: the fused kernel against each rival, and the shortcuts."""
 
-import functools
-
+import llvmlite.binding
 import numpy as np
 import pytest
 
 import fastgd
 from benchmarks import problems
-from benchmarks.problems import weights_of
-from benchmarks.rivals import jax_loop, memory, numpy_loop, python_loops, torch_loop
+from benchmarks.descents import CONTESTANTS, closed_form, expected_of, job_prospects_steps, ours
+from benchmarks.problems import job_prospects, weights_of
+from benchmarks.results import LIMIT
+from benchmarks.rivals import memory, numpy_loop
+from benchmarks.worker import worker
+from fastgd._kernels.simd import LANES
 
-
-def ours(X, y, rate, steps, engine="fused"):
-    options = {"learning_rate": rate, "max_iter": steps, "tol": 0, "engine": engine}
-    return lambda: weights_of(fastgd.fit(X, y, **options))
-
-
-CONTESTANTS = {
-    "fastgd fused": ours,
-    "fastgd gram": functools.partial(ours, engine="gram"),
-    "fastgd spectral": functools.partial(ours, engine="spectral"),
-    "fastgd auto": functools.partial(ours, engine="auto"),
-    "Python loops": python_loops.interpreted,
-    "NumPy": numpy_loop.lean,
-    "Numba loops": python_loops.compiled,
-    "JAX": jax_loop.jitted,
-    "PyTorch": torch_loop.by_hand,
-}
-
-
-def closed_form(X, y, rate, steps):
-    """Descent from zeros by NumPy's eigendecomposition."""
-    A = np.column_stack([np.ones(len(X)), X])
-    values, vectors = np.linalg.eigh(A.T @ A / len(X))
-    values = np.maximum(values, 1e-30)
-    return (
-        vectors
-        @ (-np.expm1(steps * np.log1p(-rate * values)) / values * (y @ A @ vectors))
-        / len(X)
-    )
-
-
-def job_prospects():
-    X, y = fastgd.datasets.job_prospects()
-    return X.to_numpy(copy=True), y.to_numpy(copy=True)
+HAS_AVX2 = all(map(llvmlite.binding.get_host_cpu_features().get, ["avx2", "fma"]))
 
 
 @pytest.mark.parametrize("name", CONTESTANTS)
 def test_job_prospects(timed, check, name):
     X, y = job_prospects()
-    steps = 2_500_000 if "fastgd" in name else 1000 if name == "Python loops" else 50_000
+    steps = job_prospects_steps(name)
     run = CONTESTANTS[name](X, y, 1e-4, steps)
     check(
         timed(run, "job prospects", "500 × 2", name, steps, 3), closed_form(X, y, 1e-4, steps), 1e-8
     )
+
+
+def lanes():
+    return LANES
+
+
+def fit_job_prospects(steps):
+    return ours(*job_prospects(), 1e-4, steps)()
+
+
+@pytest.mark.skipif(not HAS_AVX2, reason="needs a processor with AVX2 and FMA")
+@pytest.mark.parametrize("name", ["fastgd fused", "NumPy"])
+def test_four_lanes(timed, check, name):
+    X, y = job_prospects()
+    steps = job_prospects_steps(name)
+    cell = "four lanes", "500 × 2", name, steps, 3
+    if name == "NumPy":
+        found = timed(numpy_loop.lean(X, y, 1e-4, steps), *cell)
+    else:
+        # Numba chooses its processor at import. The worker outlasts the rounds, so they time `fit`.
+        with worker(NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="+avx2,+fma") as call:
+            assert call(lanes) == 4
+            found = timed(lambda: call(fit_job_prospects, steps), *cell)
+    check(found, closed_form(X, y, 1e-4, steps), 1e-8)
+
+
+@pytest.mark.parametrize("name", ["fastgd fused", "NumPy"])
+def test_weather(timed, check, name):
+    X, y = problems.as_arrays(*fastgd.datasets.temperatures())
+    options = {"learning_rate": 1e-4, "max_iter": 1000, "init": [1, 1], "step_tol": 1e-4}
+
+    def run():
+        if name == "NumPy":
+            return numpy_loop.until_still(X, y, **options)
+        result = fastgd.fit(X, y, loss="mse", tol=0, engine="fused", **options)
+        return result, result.n_iter
+
+    answer, steps = timed(run, "weather", "499 × 1", name)
+    assert steps == 58
+    found = answer if name == "NumPy" else weights_of(answer)
+    check(found, np.array([1.0140900948, 1.30014281104]), 1e-10)
 
 
 @pytest.mark.parametrize("name", ["fastgd fused", "NumPy", "Numba loops", "JAX"])
@@ -64,26 +75,49 @@ def test_small(timed, check, n, d, name):
     check(found, closed_form(X, y, 1e-4, 20_000), 1e-9)
 
 
-LARGE = [(d, order, "float64") for d in (2, 16, 100, 4000) for order in "CF"]
-LARGE += [(7, "C", "float32"), (30, "F", "float32"), (500, "C", "float32"), (1000, "F", "float32")]
+def time_steps(timed, check, table, case, name, X, y, steps):
+    rate = problems.gentle_rate(X)
+    found = timed(CONTESTANTS[name](X, y, rate, steps), table, case, name, steps)
+    tolerance = 1e-10 if X.dtype == float else 1e-2  # rivals add float32 up in float32
+    check(found, expected_of(name, X, y, rate, steps), tolerance)
+
+
+MEDIUM = [(1000, 300), (5000, 100), (20_000, 50), (50_000, 50), (300, 8000)]
+
+
+@pytest.mark.parametrize("name", ["fastgd fused", "NumPy", "JAX", "PyTorch"])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("n", "d"), MEDIUM)
+def test_medium(timed, check, n, d, order, name):
+    X, y = problems.dense(n, d, "easy", order)
+    steps = 300 if "fastgd" in name else 100
+    time_steps(timed, check, "medium", problems.label(X), name, X, y, steps)
+
+
+def filling_250_mb(d, order, dtype="float64"):
+    return 250_000_000 // np.dtype(dtype).itemsize // d, d, order, dtype
+
+
+LARGE = [filling_250_mb(d, order) for d in (2, 16, 100, 4000) for order in "CF"]
+LARGE += [(20_011, 1500, "F", "float64"), (500, 60_000, "C", "float64")]
+LARGE += [(500, 60_000, "F", "float64"), (430, 70_000, "F", "float64")]
+LARGE += [
+    filling_250_mb(*each, "float32") for each in [(7, "C"), (30, "F"), (500, "C"), (1000, "F")]
+]
 LARGE_STEPS = 40
 
 
-@pytest.mark.parametrize("name", ["fastgd fused", "reading once", "NumPy", "JAX", "PyTorch"])
-@pytest.mark.parametrize(("d", "order", "dtype"), LARGE)
-def test_large(timed, check, d, order, dtype, name):
-    n = 250_000_000 // np.dtype(dtype).itemsize // d
+@pytest.mark.parametrize("name", ["fastgd fused", LIMIT, "NumPy", "JAX", "PyTorch"])
+@pytest.mark.parametrize(("n", "d", "order", "dtype"), LARGE)
+def test_large(timed, check, n, d, order, dtype, name):
     X, y = problems.dense(n, d, "easy", order, dtype)
     case = f"{n:,} × {d:,}, {order}, {dtype}"
-    if name == "reading once":
-        total = timed(memory.read_once(X, y), "large", case, name)
+    if name == LIMIT:
+        # As long as fastgd is timed for, in short rounds, so as to catch the memory at its best.
+        total = timed(memory.read_once(X, y), "large", case, name, rounds=3 * LARGE_STEPS)
         check(np.array(total), X.sum(dtype=float) + y.sum(dtype=float), 1e-9)
-        return
-    steps = LARGE_STEPS if "fastgd" in name else 4
-    found = timed(CONTESTANTS[name](X, y, 0.01, steps), "large", case, name, steps)
-    # Each side is checked against the other. Rivals add float32 up in float32.
-    other = numpy_loop.lean if "fastgd" in name else ours
-    check(found, other(X, y, 0.01, steps)(), 1e-10 if dtype == "float64" else 1e-2)
+    else:
+        time_steps(timed, check, "large", case, name, X, y, LARGE_STEPS if "fastgd" in name else 4)
 
 
 @pytest.mark.parametrize("steps", [2_500_000, 10**12])

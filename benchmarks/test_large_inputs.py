@@ -9,10 +9,10 @@ import pytest
 
 import fastgd
 from benchmarks import problems
+from benchmarks.descents import expected_of, ours
 from benchmarks.problems import weights_of
 from benchmarks.rivals import numpy_loop
 from benchmarks.rivals.solvers import ridge
-from benchmarks.test_descent import ours
 
 SPARSE = [(500_000, 20_000, 20, "even"), (200_000, 200_000, 30, "skewed")]
 ALPHA = 10.0
@@ -27,9 +27,9 @@ def label(n, d, per_row, columns):
 def test_sparse_step(timed, check, shape, name):
     X, y = problems.sparse(*shape)
     steps = 40 if name == "fastgd fused" else 5
-    run, other = (ours, numpy_loop.lean)[:: 1 if name == "fastgd fused" else -1]
+    run = ours if name == "fastgd fused" else numpy_loop.in_place
     found = timed(run(X, y, 0.01, steps), "sparse step", label(*shape), name, steps)
-    check(found, other(X, y, 0.01, steps)(), 1e-10)
+    check(found, expected_of(name, X, y, 0.01, steps), 1e-10)
 
 
 @functools.cache

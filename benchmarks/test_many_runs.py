@@ -29,7 +29,7 @@ def batches_of(n, size, seed, epochs):
 def swept(X, y, **options):
     runs = fastgd.sweep(X, y, tol=0, **options)
     assert runs.cost.shape[:-1] == runs.status.shape
-    return np.concatenate([runs.intercept[..., None], runs.coef], axis=-1)
+    return weights_of(runs)
 
 
 def compare(timed, check, table, case, name, ours, theirs, tolerance=1e-9):
@@ -60,7 +60,7 @@ def test_seeds_by_rates(timed, check, n, d, epochs, size, name):
 @pytest.mark.parametrize("name", ["fastgd", "JAX"])
 @pytest.mark.parametrize("engine", ["spectral", "gram"])
 def test_rates_by_momenta(timed, check, engine, name):
-    X, y = problems.dense(500, 20, "correlated")
+    X, y = problems.dense(500, 20, "correlated, centred")
     rates = np.geomspace(1e-3, 5, 32) * fastgd.curvature(X).max_learning_rate
     momenta = np.linspace(0, 0.99, 32)
     grid = {"learning_rate": rates, "momentum": momenta, "optimizer": "momentum"}

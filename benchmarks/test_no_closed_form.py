@@ -68,7 +68,7 @@ def l_bfgs_b(X, y, delta, tolerance):
 
 
 @pytest.mark.parametrize("name", ["fastgd", "L-BFGS-B"])
-@pytest.mark.parametrize("columns", ["easy", "correlated"])
+@pytest.mark.parametrize("columns", ["easy", "correlated, centred"])
 @SHAPES
 def test_huber(timed, check, n, d, columns, name):
     X, y = problems.dense(n, d, columns)
@@ -85,7 +85,12 @@ def test_huber(timed, check, n, d, columns, name):
 @pytest.mark.parametrize("name", ["fastgd", "Lasso", "Lasso, precomputed"])
 @pytest.mark.parametrize(
     ("n", "d", "columns"),
-    [(500_000, 30, "easy"), (100_000, 30, "correlated"), (500, 8, "easy"), (200, 2000, "easy")],
+    [
+        (500_000, 30, "easy"),
+        (100_000, 30, "correlated, centred"),
+        (500, 8, "easy"),
+        (200, 2000, "easy"),
+    ],
 )
 def test_l1(timed, check, n, d, columns, name):
     X, y = problems.dense(n, d, columns)
