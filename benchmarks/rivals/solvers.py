@@ -1,19 +1,17 @@
-"""Least-squares solvers. Each returns its weights with the intercept first."""
+"""Least-squares solvers. Each returns its weights with the intercept first, a row a target."""
 
-import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression, Ridge
 
 from benchmarks.problems import weights_of
+from benchmarks.rivals import normal_equations
+from benchmarks.sections import LSQR_ITERATIONS
 
 
-def _lstsq(X, y):
-    return np.linalg.lstsq(np.column_stack([np.ones(len(X)), X]), y)[0]
-
-
-def _glum(X, y):
-    glum = pytest.importorskip("glum", reason="needs the extra `rivals`")
-    return weights_of(glum.GeneralizedLinearRegressor(alpha=0, gradient_tol=1e-8).fit(X, y))
+def _intelex(X, y):
+    # Not imported sooner, because it loads TBB: see `conftest`.
+    models = pytest.importorskip("sklearnex.linear_model", reason="needs the extra `rivals`")
+    return weights_of(models.LinearRegression().fit(X, y))
 
 
 def ridge(solver, alpha=0.0, **options):
@@ -21,10 +19,10 @@ def ridge(solver, alpha=0.0, **options):
 
 
 SOLVERS = {
+    "NumPy": normal_equations.whole,
+    "NumPy blocks": normal_equations.in_blocks,
+    "intelex": _intelex,
     "Ridge cholesky": ridge("cholesky"),
-    # More iterations would take longer than Cholesky, so they could not make it the fastest.
-    "Ridge lsqr": ridge("lsqr", tol=1e-9, max_iter=60),
+    "Ridge lsqr": ridge("lsqr", tol=1e-9, max_iter=LSQR_ITERATIONS),
     "LinearRegression": lambda X, y: weights_of(LinearRegression().fit(X, y)),
-    "lstsq": _lstsq,
-    "glum": _glum,
 }
