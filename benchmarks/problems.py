@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import scipy.linalg
+import scipy.signal
 import scipy.sparse
 
 import fastgd
@@ -67,14 +68,16 @@ def dense(n, d, columns="easy", order="C", dtype="float64"):
     random = np.random.default_rng(1)
     X = _noise()[: n * d].reshape((n, d), order=order).astype(dtype)
     if columns.startswith("correlated"):
-        X = X @ scipy.linalg.cholesky(scipy.linalg.toeplitz(0.9 ** np.arange(d)))
+        X[:, 1:] *= np.sqrt(1 - 0.9**2)  # so that each variance stays 1
+        X = scipy.signal.lfilter([1], [1, -0.9], X)  # add 0.9 of each column to the next
     if columns == "correlated":
         X += random.uniform(-1, 1, d)
     elif columns == "common factor":
         X += X[:, :1] / 2
     elif columns == "nearly dependent":
         X[:, 1::2] = X[:, :-1:2] + 1e-3 * X[:, 1::2]
-    y = X @ random.standard_normal(d).astype(dtype) + 3 + random.standard_normal(n)
+    # Not by BLAS, whose last bits change with its threads: `scaling` needs the same data on any.
+    y = np.einsum("ij,j->i", X, random.standard_normal(d)) + 3 + random.standard_normal(n)
     if columns == "badly scaled":
         X = (X + random.uniform(-3, 3, d)) * np.geomspace(1e-2, 1e2, d)
     return X, y.astype(dtype)
