@@ -64,6 +64,10 @@ LOOKAHEAD = 32  # shuffled rows are requested this many positions early
 _CELLS_AHEAD = 256  # and consecutive cells this many
 _ORDINARY_STRIP = 8  # vectors; a longer strip streams so fast that it must ask further ahead
 
+# With so few columns each addition would wait for the last, so two vectors of rows go side by side.
+# More would not fit in the registers.
+_LATENCY_BOUND_WIDTH, _LEAST_PAIRED_ROWS = min(3, LANES // 2), 4 * LANES
+
 
 def sums_length(d: int) -> int:
     """A sum for each weight, and one for the loss."""
@@ -121,18 +125,37 @@ def add_blocks(sums: np.ndarray, count: int) -> None:
             store(first, j, load(first, j, None) + load(line(sums, block), j, None))
 
 
-def _narrow_rows(X: NarrowRowMajor, i: int, left: int) -> Pack:
+def _narrow_rows(X: NarrowRowMajor, i: int, left: int | None) -> Pack:
     width = len(X.width.shape)
     for part in range(width):
         prefetch(X.cells, i * width + part * LANES + 2 * _CELLS_AHEAD)
     return load_interleaved(X.cells, i, left, X.width.shape)
 
 
-def _narrow_columns(X: NarrowColumnMajor, i: int, left: int) -> Pack:
+def _narrow_columns(X: NarrowColumnMajor, i: int, left: int | None) -> Pack:
     return load(line(X, numbers(None, 0, 1, None, X.width.shape)), i, left)
 
 
 _load_narrow = by_class({NarrowRowMajor: _narrow_rows, NarrowColumnMajor: _narrow_columns})
+
+
+@subroutine
+def _add_narrow_rows(
+    X: Layout,
+    samples: Samples,
+    loss: Loss,
+    model: tuple[Pack, Pack, Pack],
+    i: int,
+    left: int | None,
+    sums: tuple[Pack, Pack, Pack],
+) -> tuple[Pack, Pack, Pack]:
+    """The sums of the gradient, the derivatives and the losses, with a vector of rows added."""
+    coef, offset, intercept = model
+    gradient, derivatives, losses = sums
+    x = _load_narrow(X, i, left) - offset
+    residual = keep(dot(x, coef, intercept - load(samples.y, i, left)), left)
+    derivative, losses = accumulate(loss, residual, load(samples.sample_weight, i, left), losses)
+    return fma(x, derivative, gradient), derivatives + derivative, losses
 
 
 def _narrow_pass(
@@ -145,20 +168,21 @@ def _narrow_pass(
     sums: Pointer,
 ) -> None:
     """A vector of rows at a time, with every weight and sum in a register."""
-    y, sample_weight, centre, _, _, _ = samples
     width = X.width.shape
-    coef, offset = broadcast(weights, 0, width), broadcast(centre, 0, width)
-    intercept = broadcast(weights, len(width), ONE)
-    gradient = splat(-0.0, width)  # adding -0.0 changes nothing, so the compiler can skip it
-    derivatives = losses = splat(-0.0, ONE)
-    for i in range(start, stop, LANES):
-        left = stop - i
-        x = _load_narrow(X, i, left) - offset
-        residual = keep(dot(x, coef, intercept - load(y, i, left)), left)
-        derivative, losses = accumulate(loss, residual, load(sample_weight, i, left), losses)
-        gradient = fma(x, derivative, gradient)
-        derivatives += derivative
-    store(sums, 0, totals(join((gradient, derivatives, losses))))
+    coef, offset = broadcast(weights, 0, width), broadcast(samples.centre, 0, width)
+    model = coef, offset, broadcast(weights, len(width), ONE)
+    zero = splat(-0.0, ONE)  # adding -0.0 changes nothing, so the compiler can skip it
+    even = odd = splat(-0.0, width), zero, zero
+    rest = start
+    if len(width) <= _LATENCY_BOUND_WIDTH and stop - start >= _LEAST_PAIRED_ROWS:
+        rest = stop - (stop - start) % (2 * LANES)
+        for i in range(start, rest, 2 * LANES):
+            even = _add_narrow_rows(X, samples, loss, model, i, None, even)
+            odd = _add_narrow_rows(X, samples, loss, model, i + LANES, None, odd)
+        even = even[0] + odd[0], even[1] + odd[1], even[2] + odd[2]
+    for i in range(rest, stop, LANES):
+        even = _add_narrow_rows(X, samples, loss, model, i, stop - i, even)
+    store(sums, 0, totals(join(even)))
 
 
 @subroutine
