@@ -33,6 +33,7 @@ from fastgd._kernels.layouts import (
 from fastgd._kernels.losses import Loss
 from fastgd._kernels.simd import LANES
 from fastgd._kernels.tiles import MAX_BAND_ROWS
+from fastgd._linalg.factor import cholesky
 
 # Widths that get a kernel of their own: as many as the registers hold. Each costs a compilation,
 # and small data gains least.
@@ -70,6 +71,8 @@ _GRAM_BLOCK_ASPECT = 32  # rows for each column, so that a block's Gram matrix i
 # Of a sum of float32 products. A lane adds up 64 of them at most, whose errors grow with the root
 # of that number (Higham and Mary, 2019), and float64 takes over from there. This is twice as much.
 _ROUGH_ERROR = 16 * 2.0**-24
+_SAMPLE_ROWS, _SAMPLE_COLUMNS = 512, 128  # a fraction of a millisecond
+_HOPELESS_CONDITION = 1e5  # a factor of so rough a matrix is refused at any width
 
 _TRANSPOSED_CELLS, _TRANSPOSED_ROWS = 2**15, 8  # at a time: in cache, and whole cache lines
 
@@ -287,7 +290,12 @@ class Dense(Local):
 
     @functools.cached_property
     def rough_covariance(self) -> RoughCovariance | None:
-        """From products in float32, or None if they left its range. It takes `statistics` along."""
+        """From products in float32. That pass takes `statistics` along.
+
+        None if they left its range, or if a sample shows that they would be too rough to use.
+        """
+        if not cholesky(self._sample_gram(), _HOPELESS_CONDITION, self.n_threads):
+            return None
         found, squares = self.statistics_from(
             functools.partial(self.shifted_sums, with_gram=True, product_type=np.float32)
         )
@@ -298,6 +306,17 @@ class Dense(Local):
         errors = np.sqrt(_ROUGH_ERROR * squares)
         is_in_range = np.abs(found.covariance.diagonal() - found.variance) <= errors**2
         return RoughCovariance(found.covariance, errors) if is_in_range.all() else None
+
+    def _sample_gram(self) -> np.ndarray:
+        """Of the first columns, centred, in rows from all over. More are no better conditioned."""
+        rows = slice(0, self.n, max(self.n // _SAMPLE_ROWS, 1))
+        if isinstance(self.X, ColumnList):
+            sample = ColumnList(self.X.columns[:_SAMPLE_COLUMNS])[rows]
+        else:
+            sample = self.X[rows, :_SAMPLE_COLUMNS]
+        with np.errstate(all="ignore"):  # the statistics report bad cells
+            centred = sample - sample.mean(axis=0, dtype=float)
+        return Dense(centred, np.zeros(len(centred)), None, self.labels, 1).gram_matrix()
 
     def gram_matrix(self) -> np.ndarray:
         """`X.T @ X`, weighted."""
