@@ -37,6 +37,9 @@ class Cohort(NamedTuple):
     codes: np.ndarray
     is_running: np.ndarray
     is_judged: np.ndarray  # whether Python has found that the run ends here
+    # In closed form, where runs differ in their targets: by group, mode and lane, how many times
+    # its direction a mode has to travel. It is flat.
+    amplitudes: np.ndarray | None = None
 
 
 class Draws(NamedTuple):
@@ -65,6 +68,7 @@ def _group(cohort: Cohort, number: int) -> tuple[Group, Monitor]:
         cohort.runs[number],
         cohort.codes[number],
         cohort.is_running[number],
+        cohort.amplitudes,
     )
     max_iter, step_tol, can_stall, records, counters = cohort.monitor
     own_records = Records(records.steps, records.weights[number], records.costs[number])
@@ -169,9 +173,10 @@ def measure(
     """Fill in each group's `costs` that are NaN, from `rows[0, group]` up to `rows[1, group]`."""
     X, samples, loss = source
     for number in range(len(table)):
-        own_loss = load_fields(loss, number * LANES)
+        first_run = number * LANES
+        own_loss = load_fields(loss, first_run)
         for row in range(rows[0, number], rows[1, number]):
             if np.isnan(costs[number, row, 0]):
                 weights = line(table[number], row)
-                shared_pass(X, samples, own_loss, weights, 0, samples.n, sums, False)
-                store(line(costs[number], row), 0, cost_of(terms, number * LANES, weights, sums))
+                shared_pass(X, samples, own_loss, first_run, weights, 0, samples.n, sums, False)
+                store(line(costs[number], row), 0, cost_of(terms, first_run, weights, sums))

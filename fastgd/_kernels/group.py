@@ -69,12 +69,13 @@ class Group(NamedTuple):
     runs: np.ndarray  # its own `COUNTERS`, as are the next two
     codes: np.ndarray  # what the stop rule last said of each
     is_running: np.ndarray  # 1.0 or 0.0
+    amplitudes: np.ndarray | None  # the whole cohort's
 
 
 def pass_over(group: Group, source: Source, start: int, stop: int, sums: np.ndarray) -> None:
     X, samples, loss = source
-    own_loss = load_fields(loss, group.first_run)
-    shared_pass(X, samples, own_loss, group.weights[group.at :], start, stop, sums, True)
+    own_loss, weights = load_fields(loss, group.first_run), group.weights[group.at :]
+    shared_pass(X, samples, own_loss, group.first_run, weights, start, stop, sums, True)
 
 
 def pass_over_row(
@@ -82,7 +83,10 @@ def pass_over_row(
 ) -> RowSums:
     X, samples, loss = source
     own_loss, weights = load_fields(loss, group.first_run), group.weights[group.at :]
-    row, derivative, losses = row_derivative(X, samples, own_loss, weights, i, splat(0.0, ONE))
+    zero = splat(0.0, ONE)
+    row, derivative, losses = row_derivative(
+        X, samples, own_loss, group.first_run, weights, i, zero
+    )
     store(sums, (samples.d + 1) * LANES, losses)
     return RowSums(row, samples.centre, intercept_cell, derivative)
 
@@ -230,9 +234,11 @@ def is_blowing_up(group: Group, sums: np.ndarray) -> bool:
 def combine(
     group: Group, origin: np.ndarray, directions: np.ndarray, shares: np.ndarray, out: np.ndarray
 ) -> None:
+    first = group.first_run * len(directions)
     for j in range(0, group.terms.d + 1, LANES):
         sums = broadcast(origin, j, SQUARE)
         for mode in range(len(directions)):
-            share = load(shares, mode * LANES, None)
+            amplitude = load(group.amplitudes, first + mode * LANES, None)
+            share = load(shares, mode * LANES, None) * amplitude
             sums = fma(broadcast(line(directions, mode), j, SQUARE), share, sums)
         store(out, group.at + j * LANES, sums)

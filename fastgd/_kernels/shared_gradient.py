@@ -2,6 +2,9 @@
 
 Weights and sums are in the order of `gradient`, with a whole vector in place of each number.
 Without `with_gradient`, only the last of the sums is filled: twice the loss.
+
+Where each run has a target of its own, `samples.y` is a table with a vector in each row: the n
+rows of the first group, then those of the next. `first_run` tells which group this is.
 """
 
 from typing import Any
@@ -87,10 +90,19 @@ def _add_up(pack: Pack, start: Pack) -> Pack:
 
 
 @subroutine
+def _targets(y: np.ndarray, n: int, first_run: int, members: tuple[int, ...], like: Any) -> Pack:
+    """A vector for each of these rows. The compiler keeps only one branch."""
+    if y.ndim == 1:
+        return broadcast(y, members, like)
+    return load(line(y, members), first_run * n, None)
+
+
+@subroutine
 def _block_derivatives(
     X: Layout,
     samples: Samples,
     loss: Loss,
+    first_run: int,
     weights: Pointer,
     members: tuple[int, ...],
     coming: Rows | None,
@@ -99,7 +111,7 @@ def _block_derivatives(
 ) -> tuple[Pack, Pack]:
     """For each row of a block, the derivative of its loss, and twice that loss."""
     rows = _rows(X, members)
-    residuals = intercept - broadcast(samples.y, members, _BLOCK)
+    residuals = intercept - _targets(samples.y, samples.n, first_run, members, _BLOCK)
     for j in range(columns[0], columns[1]):
         if coming is not None:
             _prefetch(X, coming, j)
@@ -128,13 +140,13 @@ def _add_block_gradient(
 
 @subroutine
 def row_derivative(
-    X: Layout, samples: Samples, loss: Loss, weights: Pointer, i: int, losses: Pack
+    X: Layout, samples: Samples, loss: Loss, first_run: int, weights: Pointer, i: int, losses: Pack
 ) -> tuple[Rows, Pack, Pack]:
     """The row at position `i`, the derivative of its loss, and `losses` plus twice that loss.
 
     It takes four columns at a time, since one sum would wait for each of its additions.
     """
-    y, sample_weight, centre, order, _, d = samples
+    y, sample_weight, centre, order, n, d = samples
     member = numbers(order, i, 1, None, ONE)
     row, coming = _rows(X, member), _rows(X, numbers(order, i + _ROW_LOOKAHEAD, 1, None, ONE))
     whole = d - d % len(FOUR)
@@ -143,7 +155,7 @@ def row_derivative(
         _prefetch(X, coming, j)
         x = _along(X, row, j, FOUR) - broadcast(centre, j, FOUR)
         fitted = fma(x, load_strip(weights, j * LANES, None, FOUR), fitted)
-    residual = load(weights, d * LANES, None) - broadcast(y, member, ONE)
+    residual = load(weights, d * LANES, None) - _targets(y, n, first_run, member, ONE)
     for j in range(whole, d):
         _prefetch(X, coming, j)
         x = _along(X, row, j, ONE) - broadcast(centre, j, ONE)
@@ -157,6 +169,7 @@ def _dense_pass(
     X: Layout,
     samples: Samples,
     loss: Loss,
+    first_run: int,
     weights: Pointer,
     start: int,
     stop: int,
@@ -172,14 +185,14 @@ def _dense_pass(
         members = numbers(order, i, 1, None, _BLOCK)
         coming = _rows(X, numbers(order, i + _BLOCK_LOOKAHEAD, 1, None, _BLOCK))
         derivatives, block_losses = _block_derivatives(
-            X, samples, loss, weights, members, coming, (0, d), intercept
+            X, samples, loss, first_run, weights, members, coming, (0, d), intercept
         )
         losses = _add_up(block_losses, losses)
         if with_gradient:
             by_intercept = _add_up(derivatives, by_intercept)
             _add_block_gradient(X, samples, members, (0, d), derivatives, sums, i == start)
     for i in range(rest, stop):
-        row, derivative, losses = row_derivative(X, samples, loss, weights, i, losses)
+        row, derivative, losses = row_derivative(X, samples, loss, first_run, weights, i, losses)
         by_intercept += derivative
         for j in range(d if with_gradient else 0):
             x = _along(X, row, j, ONE) - broadcast(centre, j, ONE)
@@ -193,6 +206,7 @@ def _staircase_pass(
     X: Staircase,
     samples: Samples,
     loss: Loss,
+    first_run: int,
     weights: Pointer,
     start: int,
     stop: int,
@@ -205,7 +219,7 @@ def _staircase_pass(
         members = numbers(None, block * BLOCK_ROWS, 1, None, _BLOCK)
         columns = X.firsts[block], samples.d + 1
         derivatives, block_losses = _block_derivatives(
-            X, samples, loss, weights, members, None, columns, zero
+            X, samples, loss, first_run, weights, members, None, columns, zero
         )
         losses = _add_up(block_losses, losses)
         if with_gradient:
@@ -217,6 +231,7 @@ def _sparse_pass(
     X: CSR,
     samples: Samples,
     loss: Loss,
+    first_run: int,
     weights: Pointer,
     start: int,
     stop: int,
@@ -224,7 +239,7 @@ def _sparse_pass(
     with_gradient: bool,
 ) -> None:
     """Centring would fill the zeros, so the centre goes into the intercept instead."""
-    y, sample_weight, centre, order, _, d = samples
+    y, sample_weight, centre, order, n, d = samples
     zero = by_intercept = losses = splat(0.0, ONE)
     intercept = load(weights, d * LANES, None)
     for j in range(d):
@@ -235,7 +250,7 @@ def _sparse_pass(
     for position in range(start, stop):
         row = numbers(order, position, 1, None, ONE)
         first, last = X.starts[row[0]], X.starts[row[0] + 1]
-        residual = intercept - broadcast(y, row, ONE)
+        residual = intercept - _targets(y, n, first_run, row, ONE)
         for entry in range(first, last):
             at = np.int64(X.columns[entry]) * LANES
             residual = fma(load(weights, at, None), X.values[entry], residual)
@@ -300,5 +315,6 @@ def _pass_by_groups(
 ) -> None:
     for k in range(len(groups)):
         group = groups[k]
-        own_loss, own_sums = load_fields(loss, group * LANES), sums[group * weights.shape[1] :]
-        shared_pass(X, samples, own_loss, line(weights, group), start, stop, own_sums, True)
+        first_run, own_weights = group * LANES, line(weights, group)
+        own_loss, own_sums = load_fields(loss, first_run), sums[group * weights.shape[1] :]
+        shared_pass(X, samples, own_loss, first_run, own_weights, start, stop, own_sums, True)
