@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from fastgd._data.convert import Labels
+from fastgd._data.convert import Labels, instance_of
 from fastgd._data.data import Data
 from fastgd._data.in_memory import is_dask, local_data
-from fastgd._data.names import check_same_index, names_of
+from fastgd._data.local_targets import local_targets
+from fastgd._data.names import check_same_index, column_labels, names_of
 from fastgd._data.queries import collected
+from fastgd._data.targets import Targets
 
-__all__ = ["Data", "as_data"]
+__all__ = ["Data", "Targets", "as_data", "as_targets", "has_several_columns"]
 
 
 def as_data(
@@ -23,7 +25,43 @@ def as_data(
     labels = Labels(*arguments, names_of(X))
     if is_dask(X) or is_dask(y) or is_dask(sample_weight):
         from fastgd._data.distributed.chunked import Chunked
+        from fastgd._data.distributed.pairing import Pairing
 
         check_same_index((labels.X, X), (labels.y, y), ("sample_weight", sample_weight))
-        return Chunked(X, y, sample_weight, labels, n_threads)
+        pairing = Pairing(X, y, sample_weight, labels)
+        return Chunked(X, pairing, sample_weight is not None, labels, n_threads)
     return local_data(X, y, sample_weight, labels, n_threads)
+
+
+def as_targets(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    n_threads: int | None = None,
+    arguments: tuple[str, str] = ("X", "y"),
+) -> Targets:
+    """As `as_data`, for a y with a column for each target."""
+    X, y, sample_weight = collected(X, y, sample_weight)
+    labels = Labels(*arguments, names_of(X))
+    if is_dask(X) or is_dask(y) or is_dask(sample_weight):
+        from fastgd._data.distributed.chunked_targets import ChunkedTargets
+
+        check_same_index((labels.X, X), (labels.y, y), ("sample_weight", sample_weight))
+        return ChunkedTargets(X, y, sample_weight, labels, n_threads, names_of(y))
+    return local_targets(X, y, sample_weight, labels, n_threads, names_of(y))
+
+
+def has_several_columns(y: Any) -> bool:
+    """Without reading or converting it. What is no table has not, and is refused later."""
+    if isinstance(y, list | tuple):
+        row = y[0] if y else None
+        is_row = isinstance(row, list | tuple) or getattr(row, "ndim", 0) == 1
+        return is_row and len(y[0]) > 1
+    dimensions = getattr(y, "ndim", None)
+    if dimensions == 1:
+        return False
+    if (labels := column_labels(y)) is not None:
+        return len(labels) > 1
+    if instance_of(y, "polars", "Series"):
+        return instance_of(y.dtype, "polars", "Array") and y.dtype.size > 1
+    return dimensions == 2 and y.shape[1] > 1

@@ -1,27 +1,33 @@
 """Compressing a data set to a few rows with the same squared loss."""
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from scipy.linalg import lapack
 
-from fastgd._data.data import Block, Data
+from fastgd._data.data import Block, Data, Merge
 from fastgd._data.dense import NARROW_IF_SMALL, Dense
-from fastgd._data.statistics import Compression, merge_compressions
+from fastgd._data.statistics import Compression, Statistics, fewest_rows, merge_compressions
 from fastgd._kernels.layouts import Samples, Source, Staircase
 from fastgd._kernels.losses import HALF_SQUARED, Loss
 from fastgd._kernels.shared_gradient import BLOCK_ROWS
 from fastgd._kernels.simd import LANES
-from fastgd._linalg.factor import cholesky
-from fastgd._linalg.gram import factor_gram, triangle
+from fastgd._linalg.factor import Factor, cholesky
+from fastgd._linalg.gram import factor_gram
 from fastgd._linalg.vectors import EPS
 
 _MAX_CONDITION = 1e6  # up to this, Cholesky keeps ten digits in every direction
-_LEAST_UNEXPLAINED = 1e-5  # of the variance of y; a smaller difference keeps under eleven digits
+LEAST_UNEXPLAINED = 1e-5  # of the variance of y; a smaller difference keeps under eleven digits
 _LEAST_PIVOT = 8 * EPS  # of a correlation matrix; dividing by a smaller one magnifies rounding
 _MOST_CANCELLATION = 1e6  # a sum so far below its terms still has nine digits
 
 
 def compress(data: Data) -> Compression:
     """The data's compression, worked out once."""
+    if data.compression is None and data.origin is not None:
+        data.compression = data.origin.compression()
     if data.compression is None:
         data.statistics(with_covariance=data.is_tall)  # for distributed data this compresses
     if data.compression is None and data.is_tall:
@@ -31,21 +37,30 @@ def compress(data: Data) -> Compression:
     return data.compression
 
 
+def trusted_cholesky(data: Data) -> Factor | None:
+    """Of the covariance of X. None if X is too badly conditioned."""
+    statistics = data.statistics(with_covariance=True)
+    assert statistics.covariance is not None
+    of_columns = statistics.covariance[:-1, :-1]
+    factor, is_enough = factor_gram(
+        of_columns, statistics.mean, data.column_means(), data.gram_product, _MAX_CONDITION
+    )
+    return factor if is_enough else None
+
+
 def _by_cholesky(data: Data) -> Compression | None:
-    """The Cholesky factor of the covariance of `[X y]`. None if X is too badly conditioned."""
+    """The Cholesky factor of the covariance of `[X y]`, if that of X can be trusted."""
+    factor = trusted_cholesky(data)
+    if factor is None:
+        return None
     statistics, centre = data.statistics(), data.column_means()
     assert statistics.covariance is not None
-    of_columns, with_target = statistics.covariance[:-1, :-1], statistics.covariance[-1]
-    factor, is_enough = factor_gram(
-        of_columns, statistics.mean, centre, data.gram_product, _MAX_CONDITION
-    )
-    if not is_enough:
-        return None
+    with_target = statistics.covariance[-1]
     rows = np.zeros((factor.rank + 1, data.d + 1))
     rows[:-1, :-1] = factor.rows()
     explained = factor.half_solve(with_target)
     unexplained = statistics.variance[-1] - explained @ explained
-    if unexplained < _LEAST_UNEXPLAINED * statistics.variance[-1]:
+    if unexplained < LEAST_UNEXPLAINED * statistics.variance[-1]:
         # The difference has cancelled, so measure the residuals themselves.
         weights = np.append(factor.solve(with_target), statistics.mean[-1])
         means = data.gradient_pass(HALF_SQUARED, centre)(weights).divided_by(statistics.weight)
@@ -64,9 +79,16 @@ def by_qr(data: Data) -> Compression:
     """
     if data.compression is not None:
         return data.compression
-    statistics = data.statistics()
+    return compress_blocks(data.map_reduce_dense, data.statistics(), data.d)
+
+
+def compress_blocks(
+    map_reduce: Callable[[Any, Merge], Compression], statistics: Statistics, d: int
+) -> Compression:
+    """`by_qr`, for blocks of d columns and any number of targets, which have these `statistics`."""
     mean, varies = statistics.mean, statistics.variance > 0
-    merged = data.map_reduce_dense(lambda block: _compress_block(block, mean), merge_compressions)
+    merge = functools.partial(merge_compressions, d=d)
+    merged = map_reduce(lambda block: _compress_block(block, mean), merge)
     merged.rows[:, ~varies] = 0
     return Compression(statistics.weight, mean, merged.rows, merged.mean * varies)
 
@@ -78,10 +100,11 @@ def _compress_block(block: Block, mean: np.ndarray) -> Compression:
         return Compression(0.0, mean, np.empty((0, len(mean))))
     if not block.weight.all():
         block = block.take(np.flatnonzero(block.weight))
-    is_tall = len(block.y) > len(mean)
-    rows = np.empty((len(block.y), len(mean)), order="F" if is_tall else "C")
-    np.subtract(block.dense(), mean[:-1], rows[:, :-1])
-    rows[:, -1] = block.y - mean[-1]
+    count, d = block.X.shape
+    is_tall = count > d + 1
+    rows = np.empty((count, len(mean)), order="F" if is_tall else "C")
+    np.subtract(block.dense(), mean[:d], rows[:, :d])
+    rows[:, d:] = block.y.reshape(count, -1) - mean[d:]
 
     share = block.weight / weight
     root = np.sqrt(share)
@@ -91,7 +114,7 @@ def _compress_block(block: Block, mean: np.ndarray) -> Compression:
         rows, root = rows[1:], root[1:]
     rows -= origin
     rows *= root[:, None]
-    return Compression(weight, offset, triangle(rows))
+    return Compression(weight, offset, fewest_rows(rows, d))
 
 
 def rough_compression(data: Data) -> Compression | None:

@@ -3,7 +3,7 @@
 import abc
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,7 @@ Merge = Callable[[Any, Any], Any]  # two results into one of the same kind
 
 BLOCK_CELLS = 2**17  # 1 MB: NumPy's temporaries stay in cache, and its overhead is small
 TALL_BLOCK = 4  # rows for each column, so that a block's QR shrinks it well
+NO_WEIGHT = "sample_weight is zero for every row, so there is nothing to fit"
 
 
 def shift_columns(X: Any, columns: np.ndarray, shift: np.ndarray) -> Any:
@@ -36,7 +37,7 @@ class Block(NamedTuple):
     """Some consecutive rows, few enough to copy."""
 
     X: Any  # a 2-D array or a CSR matrix
-    y: np.ndarray
+    y: np.ndarray  # in the passes of `Targets`, with a column for each
     weight: np.ndarray
 
     def dense(self) -> np.ndarray:
@@ -44,6 +45,14 @@ class Block(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Block":
         return Block(self.X[rows], self.y[rows], self.weight[rows])
+
+    def centred(self, centre: np.ndarray) -> tuple[Any, np.ndarray]:
+        """The cells, centred in the columns that are mostly stored, and the rest of the centre."""
+        if isinstance(self.X, np.ndarray):
+            return self.X - centre, np.zeros(len(centre))
+        is_full = 2 * np.bincount(self.X.indices, minlength=len(centre)) > len(self.y)
+        full = np.flatnonzero(is_full)
+        return shift_columns(self.X, full, centre[full]), centre * ~is_full
 
     def residuals(self, coef: np.ndarray, intercept: float) -> np.ndarray:
         is_dense = isinstance(self.X, np.ndarray)  # einsum starts no BLAS threads
@@ -104,6 +113,22 @@ class GradientPass(abc.ABC):
         return Sums(sums[:-1], sums.item(-1))
 
 
+class Origin(Protocol):
+    """Where one of several targets finds what is worked out for them all. See `Targets`."""
+
+    @property
+    def features(self) -> "Data": ...
+
+    @property
+    def shared(self) -> dict[Any, Any]: ...
+
+    def statistics(self, with_covariance: bool) -> Statistics: ...
+
+    def compression(self) -> Compression: ...
+
+    def select(self, columns: np.ndarray) -> "Data": ...
+
+
 class Data(abc.ABC):
     """A checked `X`, `y` and `sample_weight`, and what is known of them. They are never written.
 
@@ -120,6 +145,7 @@ class Data(abc.ABC):
     is_distributed = False
     precision: Precision = EPS
     compression: Compression | None = None  # kept here by `compress`, or by a distributed pass
+    origin: Origin | None = None  # if y is one of several targets
     _statistics: Statistics | None = None
 
     # What each kind of input provides
@@ -191,13 +217,23 @@ class Data(abc.ABC):
     def statistics(self, with_covariance: bool = False) -> Statistics:
         """Taken once. This is also what finds NaN, infinity and negative weights."""
         if self._statistics is None:
-            self._statistics = self.compute_statistics(with_covariance)
+            self._statistics = self._new_statistics(with_covariance)
             if not self._statistics.weight:
-                raise ValueError("sample_weight is zero for every row, so there is nothing to fit")
+                raise ValueError(NO_WEIGHT)
         elif with_covariance and self._statistics.covariance is None:
-            covariance = self.compute_statistics(True).covariance
+            covariance = self._new_statistics(True).covariance
             self._statistics = self._statistics._replace(covariance=covariance)
         return self._statistics
+
+    def _new_statistics(self, with_covariance: bool) -> Statistics:
+        if self.origin is None:
+            return self.compute_statistics(with_covariance)
+        return self.origin.statistics(with_covariance)
+
+    def take_origin(self, origin: Origin) -> None:
+        """For a copy that was given another target: what it knew was of the earlier one."""
+        self.origin, self.compression = origin, None
+        self._statistics = origin.statistics(with_covariance=False)
 
     def adopt(self, statistics: Statistics) -> None:
         """Remember statistics that were taken without the check of their weight."""
@@ -219,8 +255,12 @@ class Data(abc.ABC):
         return lambda vector: gradient_pass(vector).divided_by(weight)
 
     def map_reduce_dense(self, function: Callable[[Block], T], merge: Merge) -> T:
-        """`map_reduce`, on blocks small enough to fill in and tall enough to be worth factoring."""
-        return self.map_reduce(function, merge, max(BLOCK_CELLS // self.d, TALL_BLOCK * self.d))
+        return self.map_reduce(function, merge, self.dense_block_rows)
+
+    @property
+    def dense_block_rows(self) -> int:
+        """Of blocks small enough to fill in, and tall enough to be worth factoring."""
+        return max(BLOCK_CELLS // self.d, TALL_BLOCK * self.d)
 
     def rows_holding(self, cells: int) -> int:
         """How many rows store about so many cells."""

@@ -24,6 +24,7 @@ from fastgd._data.precision import (
 from fastgd._linalg.vectors import EPS
 
 _SHORT_COLUMN = 4096  # copying a shorter column is quicker than asking a frame for a view of it
+_ONE_TARGET = ". Of several targets, pass one at a time: only fit and its MultiResult take them all"
 
 
 class Numbers(NamedTuple):
@@ -53,9 +54,9 @@ def as_vector(values: Any, argument: str) -> np.ndarray:
     """Numbers of shape (n,) or (n, 1), as (n,)."""
     cells = as_table(values, argument).cells
     if cells.shape[1] != 1:
+        advice = "" if argument == "sample_weight" else _ONE_TARGET
         raise ValueError(
-            f"{argument} must be a single column, but its shape is {cells.shape}. "
-            "For several targets, fit each one separately"
+            f"{argument} must be a single column, but its shape is {cells.shape}{advice}"
         )
     return cells.columns[0] if isinstance(cells, ColumnList) else cells[:, 0]
 

@@ -12,11 +12,12 @@ from fastgd._data.statistics import Compression
 from fastgd._kernels.buffers import aligned_zeros
 from fastgd._kernels.cost import CostTerms, value_and_gradient
 from fastgd._kernels.gradient import sums_length
-from fastgd._kernels.losses import Loss
+from fastgd._kernels.losses import Loss, Squared
 from fastgd._objective.coordinates import Coordinates, Scaling
 from fastgd._objective.evaluator import Evaluator
 from fastgd._objective.hessian import Hessian
 from fastgd._objective.point import Point
+from fastgd._objective.shared_curvature import SharedHessian, SharedSpectrum
 from fastgd._objective.spectrum import Spectrum
 
 _WORTH_A_COPY = 0.75  # the largest share of occupied columns at which the others are left out
@@ -61,7 +62,8 @@ class Objective:
         return other
 
     def on_columns(self, columns: np.ndarray) -> "Objective":
-        return dataclasses.replace(self, data=self.data.select(columns))
+        source = self.data if self.data.origin is None else self.data.origin
+        return dataclasses.replace(self, data=source.select(columns))
 
     def occupied_columns(self) -> np.ndarray | None:
         """Those that are not all zero, if so many are that a copy without them pays."""
@@ -101,9 +103,20 @@ class Objective:
 
     # Curvature
 
+    def of_features(self) -> "Objective | None":
+        """For one of several targets: that of X alone, which has the curvature of them all."""
+        origin = self.data.origin
+        if origin is None:
+            return None
+        loss, penalty = Squared(self.loss.multiple), Penalty(0.0, self.penalty.l2)
+        options = loss, penalty, self.fit_intercept, self.scaling
+        return origin.shared.setdefault(options, Objective(origin.features, *options))
+
     @functools.cached_property
     def hessian(self) -> Hessian:
         """That of the squared loss, which bounds any other's."""
+        if shared := self.of_features():
+            return SharedHessian(self.data, shared.hessian)
         coordinates = self.coordinates
         return Hessian(
             data=self.data,
@@ -117,7 +130,10 @@ class Objective:
     @functools.cached_property
     def spectrum(self) -> Spectrum:
         """Of that Hessian, as the optimizer sees it."""
-        return Spectrum(self.hessian, self.coordinates, self.has_uneven_ridge)
+        own = self.hessian, self.coordinates, self.has_uneven_ridge
+        if shared := self.of_features():
+            return SharedSpectrum(*own, shared.spectrum)
+        return Spectrum(*own)
 
     # Evaluation
 

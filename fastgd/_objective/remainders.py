@@ -6,13 +6,12 @@ those of QR do.
 """
 
 import functools
-from typing import Any
 
 import numpy as np
 import scipy.linalg
 from scipy.linalg import blas
 
-from fastgd._data.data import BLOCK_CELLS, TALL_BLOCK, Block, Data, shift_columns
+from fastgd._data.data import BLOCK_CELLS, TALL_BLOCK, Block, Data
 from fastgd._linalg.factor import Factor, Resolution, column_norms, pivoted_qr
 from fastgd._linalg.gram import remainder_resolution, triangle
 
@@ -68,25 +67,16 @@ def _joined(factor: Factor, null: np.ndarray, corner: Factor) -> Factor:
     return Factor(upper, np.append(trusted, doubtful[order]), factor.scale)
 
 
-def _centred(block: Block, centre: np.ndarray) -> tuple[Any, np.ndarray]:
-    """The cells, centred in the columns that are mostly stored, and the rest of the centre."""
-    if isinstance(block.X, np.ndarray):
-        return block.X - centre, np.zeros(len(centre))
-    is_full = 2 * np.bincount(block.X.indices, minlength=len(centre)) > len(block.y)
-    full = np.flatnonzero(is_full)
-    return shift_columns(block.X, full, centre[full]), centre * ~is_full
-
-
 def _overlaps(null: np.ndarray, centre: np.ndarray, block: Block) -> np.ndarray:
     """The inner products of the columns with the remainders."""
-    cells, centre = _centred(block, centre)
+    cells, centre = block.centred(centre)
     weighted = (cells @ null - centre @ null) * block.weight[:, None]
     return cells.T @ weighted - np.outer(centre, weighted.sum(axis=0))
 
 
 def _triangle_of_remainders(null: np.ndarray, centre: np.ndarray, block: Block) -> np.ndarray:
     """A first column of ones takes up the rounding error of the centre."""
-    cells, centre = _centred(block, centre)
+    cells, centre = block.centred(centre)
     rows = np.column_stack([np.ones(len(block.y)), cells @ null - centre @ null])
     rows *= np.sqrt(block.weight)[:, None]
     return triangle(rows)

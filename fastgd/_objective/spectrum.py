@@ -88,11 +88,22 @@ class Spectrum:
         left, singular, right = svd_above_noise(design @ basis.T)
         return Modes(design, target, left, singular, right @ basis, self._l2)
 
-    def travel_from(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each mode's eigenvalue, and the way along it from `weights` to the optimum."""
+    def distances(self, weights: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """Along each of `modes.right`, from `weights` to the optimum of a `target`, or of rows."""
+        modes = self.modes
+        fitted = modes.design @ (weights / self._inverse_scale)
+        return (target - fitted) @ modes.left / modes.singular
+
+    def travel_from(
+        self, weights: np.ndarray, is_unit: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each mode's eigenvalue, and the way along it from `weights` to the optimum.
+
+        With `is_unit` the `distances` are taken as 1, so that it serves any target.
+        """
         modes = self.modes
         start = weights / self._inverse_scale
-        distance = (modes.target - modes.design @ start) @ modes.left / modes.singular
+        distance = np.ones(len(modes.right)) if is_unit else self.distances(weights, modes.target)
         eigenvalues = modes.singular**2
         travel = distance[:, None] * modes.right
         if modes.rest:

@@ -85,7 +85,7 @@ BAD_DATA = [
     (CELLS, Y, {"init": [0, np.nan, 0]}, "init has a missing .* row 1"),
     (CELLS, Y, {"init": [0, 0]}, "init must hold 3 weights"),
     (CELLS, Y[:3], {}, "X has 5 rows but y has 3"),
-    (CELLS, CELLS, {}, "several targets, fit each"),
+    (CELLS, CELLS[:, 0], {"sample_weight": CELLS}, "sample_weight must be a single column"),
     (CELLS, None, {}, "y must be an array"),
     (None, Y, {}, "X must be an array"),
     (np.empty((0, 2)), [], {}, "X is empty"),

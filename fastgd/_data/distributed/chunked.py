@@ -1,5 +1,6 @@
 """Dask arrays and data frames. Chunks are worked on where they lie; only sums travel."""
 
+import copy
 import functools
 import hashlib
 from collections.abc import Callable, Sequence
@@ -31,8 +32,10 @@ _FAN_IN = 8  # results that one task merges: few tasks, none of which holds much
 _GUESSED_ROWS = 10**5  # in a chunk that has not been counted; it only steers estimates
 _FINGERPRINT_BYTES = 8  # as for data in memory
 
+Open = Callable[..., Any]  # takes a computed chunk as `local_data` does
 
-class _ChunkStatistics(NamedTuple):
+
+class ChunkStatistics(NamedTuple):
     """The statistics of some consecutive chunks. A bad cell is a value, to learn its row."""
 
     n: int
@@ -40,37 +43,42 @@ class _ChunkStatistics(NamedTuple):
     is_sparse: bool = False
     statistics: Statistics | None = None
     compression: Compression | None = None
-    fingerprints: tuple[int, ...] = ()
+    fingerprints: tuple[Any, ...] = ()  # an entry for each chunk
     precision: Precision = EPS
     fault: CellError | None = None
 
 
-def _chunk_statistics(chunk: Local, with_compression: bool) -> _ChunkStatistics:
+def _chunk_statistics(chunk: Local, with_compression: bool) -> ChunkStatistics:
     try:
         statistics = chunk.compute_statistics(with_compression and chunk.is_tall)
     except CellError as fault:
-        return _ChunkStatistics(chunk.n, fault=fault)
+        return ChunkStatistics(chunk.n, fault=fault)
     chunk.adopt(statistics)
     compression = compress(chunk) if with_compression and statistics.weight else None
     brief = statistics._replace(covariance=None)
     fingerprints = (statistics.fingerprint,)
-    return _ChunkStatistics(
+    return ChunkStatistics(
         chunk.n, chunk.cells, chunk.is_sparse, brief, compression, fingerprints, chunk.precision
     )
 
 
-def _merge_chunk_statistics(a: _ChunkStatistics, b: _ChunkStatistics) -> _ChunkStatistics:
+def merge_chunk_statistics(a: ChunkStatistics, b: ChunkStatistics, d: int) -> ChunkStatistics:
     if a.fault or b.fault:
-        return _ChunkStatistics(a.n + b.n, fault=a.fault or (b.fault and b.fault.shifted(a.n)))
-    return _ChunkStatistics(
+        return ChunkStatistics(a.n + b.n, fault=a.fault or (b.fault and b.fault.shifted(a.n)))
+    return ChunkStatistics(
         a.n + b.n,
         a.cells + b.cells,
         a.is_sparse or b.is_sparse,
         _merge_present(merge_statistics, a.statistics, b.statistics),
-        _merge_present(merge_compressions, a.compression, b.compression),
+        _merge_present(functools.partial(merge_compressions, d=d), a.compression, b.compression),
         a.fingerprints + b.fingerprints,
         coarser(a.precision, b.precision),
     )
+
+
+def combined_fingerprint(of_chunks: tuple[int, ...]) -> int:
+    digest = hashlib.sha256(repr(of_chunks).encode()).digest()
+    return int.from_bytes(digest[:_FINGERPRINT_BYTES])
 
 
 def _merge_present(merge: Merge, *parts: T | None) -> T | None:
@@ -84,7 +92,7 @@ def _merge_chunks(merge: Merge, *parts: T | PairingError | None) -> T | PairingE
 
 
 def _on_chunk(
-    function: Callable[[Local], T], labels: Labels, X: Any, y: Any, w: Any
+    function: Callable[[Local], T], open_chunk: Open, labels: Labels, X: Any, y: Any, w: Any
 ) -> T | PairingError | None:
     # It travels as a value: the client may mend it, and a failed task is logged as a fault.
     if mismatch := find_mismatch(X, y, w, labels):
@@ -92,7 +100,7 @@ def _on_chunk(
     if X.shape[0] == 0:
         return None
     # The scheduler already keeps every core busy, so tasks run serial kernels.
-    return function(local_data(X, y, w, labels, n_threads=1))
+    return function(open_chunk(X, y, w, labels, n_threads=1))
 
 
 def _chunk_sums(
@@ -121,14 +129,23 @@ class Chunked(Data):
 
     is_distributed = True
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any, labels: Labels, n_threads: int | None):
-        self._pairing = Pairing(X, y, sample_weight, labels)
+    def __init__(
+        self, X: Any, pairing: Pairing, is_weighted: bool, labels: Labels, n_threads: int | None
+    ) -> None:
+        self._pairing = pairing
+        self._open_chunk: Open = local_data
         n, self.d = self._pairing.rows, width_of(X)
         self.precision = declared_precision(X)
-        self.labels, self.n_threads, self.is_weighted = labels, n_threads, sample_weight is not None
+        self.labels, self.n_threads, self.is_weighted = labels, n_threads, is_weighted
         self.n = _GUESSED_ROWS * len(self._pairing.chunks) if n is None else n
         refuse_empty((self.n, self.d), labels)
         self.cells = self.n * self.d
+
+    def opened_by(self, open_chunk: Open) -> "Chunked":
+        """A copy on the same graph, whose tasks are given what this makes of their chunks."""
+        other = copy.copy(self)
+        other._open_chunk = open_chunk
+        return other
 
     @property
     def pass_seconds(self) -> float:
@@ -147,33 +164,35 @@ class Chunked(Data):
         return merged
 
     def _compute(self, function: Callable[[Local], T], merge: Merge) -> Any:
-        task = dask.delayed(functools.partial(_on_chunk, function, self.labels), pure=False)
+        on_chunk = functools.partial(_on_chunk, function, self._open_chunk, self.labels)
+        task = dask.delayed(on_chunk, pure=False)
         join = dask.delayed(functools.partial(_merge_chunks, merge), pure=False)
         level: Sequence[Any] = [task(*chunk) for chunk in self._pairing.chunks]
         while len(level) > 1:
             level = [join(*level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
         return level[0].compute()
 
-    def compute_statistics(self, with_covariance: bool) -> Statistics:
-        task = functools.partial(_chunk_statistics, with_compression=with_covariance)
-        found = self.over_chunks(task, _merge_chunk_statistics)
+    def take_note_of(self, found: ChunkStatistics) -> Statistics:
+        """Raise any fault of all the chunks, learn their size, and return their moments."""
         if found.fault:
             raise found.fault
         assert found.statistics is not None
         self.n, self.cells, self.is_sparse = found.n, found.cells, found.is_sparse
         self.precision = found.precision  # chunks need not have the type that was declared
-        statistics = found.statistics
+        variance = without_rounding_noise(found.statistics.variance, found.statistics.mean)
+        return found.statistics._replace(variance=variance)
+
+    def compute_statistics(self, with_covariance: bool) -> Statistics:
+        task = functools.partial(_chunk_statistics, with_compression=with_covariance)
+        found = self.over_chunks(task, functools.partial(merge_chunk_statistics, d=self.d))
+        statistics = self.take_note_of(found)
         covariance = None
-        variance = without_rounding_noise(statistics.variance, statistics.mean)
         if found.compression is not None:
-            rows = found.compression.rows * (variance > 0)
+            rows = found.compression.rows * (statistics.variance > 0)
             self.compression = found.compression._replace(rows=rows)
             covariance = rows.T @ rows
-        digest = hashlib.sha256(repr(found.fingerprints).encode()).digest()
-        fingerprint = int.from_bytes(digest[:_FINGERPRINT_BYTES])
-        return statistics._replace(
-            variance=variance, covariance=covariance, fingerprint=fingerprint
-        )
+        fingerprint = combined_fingerprint(found.fingerprints)
+        return statistics._replace(covariance=covariance, fingerprint=fingerprint)
 
     def gradient_pass(
         self,

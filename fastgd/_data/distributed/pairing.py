@@ -8,7 +8,7 @@ from fastgd._data.distributed.partitioned import PairingError, Partitioned, coun
 from fastgd._data.distributed.partitions import is_dask_frame, simplified_together, whole_rows
 from fastgd._data.in_memory import check_length, is_dask
 from fastgd._data.names import row_index
-from fastgd._data.tables import as_vector
+from fastgd._data.tables import as_table, as_vector
 
 
 class Pairing:
@@ -18,13 +18,16 @@ class Pairing:
     taken to match them; whoever then meets a `find_mismatch` calls `recut`.
     """
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any, labels: Labels) -> None:
+    def __init__(
+        self, X: Any, y: Any, sample_weight: Any, labels: Labels, has_several_targets: bool = False
+    ) -> None:
         if not is_dask(X):
             raise TypeError(
                 f"{labels.X} must be a Dask collection if {labels.y} or sample_weight is"
             )
         self._labels = labels
-        arguments = _partition({labels.X: X, labels.y: y, "sample_weight": sample_weight})
+        named = {labels.X: X, labels.y: y, "sample_weight": sample_weight}
+        arguments = _partition(named, table=labels.y if has_several_targets else None)
         self._X = arguments[0]
         self._others = arguments[1:]
         for other in self._others:
@@ -81,10 +84,15 @@ def find_mismatch(X: Any, y: Any, sample_weight: Any, labels: Labels) -> Pairing
     return None
 
 
-def _partition(arguments: dict[str, Any]) -> list[Partitioned]:
-    """Those of the named arguments that are not None, in their order."""
+def _partition(arguments: dict[str, Any], table: str | None) -> list[Partitioned]:
+    """Those of the named arguments that are not None, in their order.
+
+    Of those in memory, only the one called `table` may have several columns.
+    """
     given = {
-        name: whole_rows(values, name) if is_dask(values) else _in_memory(values, name)
+        name: whole_rows(values, name)
+        if is_dask(values)
+        else _in_memory(values, name, name == table)
         for name, values in arguments.items()
         if values is not None
     }
@@ -95,12 +103,12 @@ def _partition(arguments: dict[str, Any]) -> list[Partitioned]:
     return [Partitioned(name, values) for name, values in given.items()]
 
 
-def _in_memory(values: Any, name: str) -> Any:
-    """A vector, which keeps any labels of its rows for the tasks to check."""
-    vector = as_vector(values, name)
+def _in_memory(values: Any, name: str, is_table: bool) -> Any:
+    """Numbers, which keep any labels of their rows for the tasks to check."""
+    cells = as_table(values, name).cells[:] if is_table else as_vector(values, name)
     index = row_index(values)
     if index is None:
-        return vector
+        return cells
     import pandas as pd
 
-    return pd.Series(vector, index, copy=False)
+    return (pd.DataFrame if is_table else pd.Series)(cells, index, copy=False)

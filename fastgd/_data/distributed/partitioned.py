@@ -11,7 +11,7 @@ from fastgd._data.distributed.partitions import Sizes, dask, is_dask_frame, know
 from fastgd._data.distributed.row_order import RowOrder, row_order
 from fastgd._data.in_memory import is_dask
 from fastgd._data.names import row_index
-from fastgd._data.tables import as_vector
+from fastgd._data.tables import as_table
 
 # An index that counts anew in each partition repeats some labels below this. A higher limit would
 # see through heavier filtering of the rows, but each part sends its low labels to the client.
@@ -33,7 +33,7 @@ class Census(NamedTuple):
 
 
 class Partitioned:
-    """A Dask collection, or a vector in memory that goes with one."""
+    """A Dask collection, or numbers in memory that go with one."""
 
     def __init__(self, name: str, values: Any) -> None:
         self.name = name
@@ -122,4 +122,4 @@ def _join(parts: list[Any], sizes: Sizes, rows: slice, keep_index: bool) -> Any:
     import pandas as pd
 
     joined = pd.concat(parts).iloc[rows]
-    return joined if keep_index else as_vector(joined, "y or sample_weight")
+    return joined if keep_index else as_table(joined, "y or sample_weight").cells[:]

@@ -100,10 +100,20 @@ def _costly_steps(query: Any) -> Counter[type]:
     )
 
 
-def map_rows(X: Any, function: Callable[[Any], np.ndarray]) -> Any:
-    """A lazy Dask array of one number for each row."""
+def map_rows(X: Any, function: Callable[[Any], np.ndarray], count: int | None = None) -> Any:
+    """A lazy Dask array of one number for each row, or of a row of `count`."""
     X = whole_rows(X, "X")
+    if count is not None:
+        return _map_to_rows(X, function, count)
     if is_dask_array(X):
         dropped = [1] if X.ndim == 2 else []
         return X.map_blocks(function, drop_axis=dropped, meta=np.empty(0))
     return X.map_partitions(function, meta=np.empty(0))
+
+
+def _map_to_rows(X: Any, function: Callable[[Any], np.ndarray], count: int) -> Any:
+    meta = np.empty((0, count))
+    if is_dask_array(X):
+        table = X if X.ndim == 2 else X[:, None]
+        return table.map_blocks(function, chunks=(X.chunks[0], (count,)), meta=meta)
+    return X.map_partitions(function, meta=meta)
