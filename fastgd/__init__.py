@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from fastgd._curvature import Curvature, curvature
     from fastgd._fit import fit
     from fastgd._history import History
-    from fastgd._result import Result, load
+    from fastgd._multi_result import MultiResult, load
+    from fastgd._result import Result
     from fastgd._status import ConvergenceWarning, DivergenceError, Status
     from fastgd._sweep import Sweep, sweep
 
@@ -26,6 +27,7 @@ __all__ = [
     "Curvature",
     "DivergenceError",
     "History",
+    "MultiResult",
     "Result",
     "Status",
     "Sweep",
@@ -41,12 +43,13 @@ _HOMES = {
     "Curvature": "_curvature",
     "DivergenceError": "_status",
     "History": "_history",
+    "MultiResult": "_multi_result",
     "Result": "_result",
     "Status": "_status",
     "Sweep": "_sweep",
     "curvature": "_curvature",
     "fit": "_fit",
-    "load": "_result",
+    "load": "_multi_result",
     "sweep": "_sweep",
 }
 _MODULES = ("datasets", "plot", "sklearn")

@@ -1,18 +1,37 @@
 """`fastgd.fit`."""
 
 import warnings
-from typing import Any, Unpack
+from collections.abc import Sequence
+from typing import Any, Protocol, Unpack, overload
 
+from fastgd._data import has_several_columns
 from fastgd._diagnostics import divergence_message, warning_message
 from fastgd._driver import run
+from fastgd._multi_result import MultiResult
 from fastgd._options import Options
 from fastgd._plan import make_plan
 from fastgd._progress import Progress
 from fastgd._result import Result
 from fastgd._status import ConvergenceWarning, DivergenceError, Status
+from fastgd._targets.fitting import fit_several
 
 
-def fit(X: Any, y: Any, **options: Unpack[Options]) -> Result:
+class _Frame(Protocol):
+    def __dataframe__(self) -> Any: ...
+
+
+# An array's type does not tell its shape, so checkers take it for one target.
+@overload
+def fit(
+    X: Any, y: _Frame | Sequence[Sequence[float]], **options: Unpack[Options]
+) -> MultiResult: ...
+
+
+@overload
+def fit(X: Any, y: object, **options: Unpack[Options]) -> Result: ...
+
+
+def fit(X: Any, y: Any, **options: Unpack[Options]) -> Result | MultiResult:
     """Fit `y = intercept + X @ coef` by gradient descent.
 
     With no `learning_rate` and no `optimizer`, the descent tunes itself and returns the best
@@ -25,7 +44,8 @@ def fit(X: Any, y: Any, **options: Unpack[Options]) -> Result:
         X: Rows by columns, or one column: an array, memory map, pandas or Polars object,
             Arrow table, xarray `DataArray`, SciPy sparse matrix or Dask collection. It is
             never changed.
-        y: One number for each row.
+        y: One number for each row, or a column for each of several targets. These share the
+            passes over X and its factor, and give a `MultiResult` with a `Result` for each.
 
     Keyword Args:
         learning_rate: A number, or a function from an array of steps (from 0) to their rates.
@@ -38,8 +58,10 @@ def fit(X: Any, y: Any, **options: Unpack[Options]) -> Result:
         max_iter: Most steps. Default 10,000, or ten epochs if that is more.
         tol: Convergence test, relative to the spread of y. Default 1e-10; 0 turns it off.
         step_tol: Stop after a step that moves every weight by less than this.
-        init: Starting weights, intercept first. Default zeros.
-        resume: A `Result` to carry on from, on the same data, up to step `max_iter`.
+        init: Starting weights, intercept first. Default zeros. Several targets may have a
+            row each.
+        resume: A `Result` or `MultiResult` to carry on from, on the same data, up to step
+            `max_iter`.
         loss: "half_mse" (default), "mse" or "huber".
         huber_delta: In the units of y. Default 1.345 robust deviations of the residuals.
         l2, l1: Penalties on the coefficients. Default 0.
@@ -68,6 +90,8 @@ def fit(X: Any, y: Any, **options: Unpack[Options]) -> Result:
         (1.0, [2.0])
     """
     result = options.get("resume")
+    if has_several_columns(y) or isinstance(result, MultiResult):
+        return fit_several(X, y, options)
     try:
         plan = make_plan(X, y, options)
         with Progress(plan.settings.progress, plan.task.stop.max_iter) as progress:

@@ -36,6 +36,7 @@ _SAMPLINGS = {"shuffle": SHUFFLE, "replace": REPLACE, "cyclic": CYCLIC}
 _MOST_DRAWS = 10**8  # rows of a batch that is larger than the data
 _TEXTBOOK_OPTIONS = "average", "batch_size", "seed", "sampling", "drop_last"
 _SELF_TUNING_STEPS = 10  # it seldom takes more
+VALIDATION_ARGUMENTS = "validation X", "validation y"
 
 
 class Plan(NamedTuple):
@@ -65,25 +66,40 @@ class Plan(NamedTuple):
 
 def make_plan(X: Any, y: Any, options: Mapping[str, Any]) -> Plan:
     """All that is cheap is checked before any pass."""
-    settings = _checked_settings(options, options.get("resume"))
-    planner = Planner(X, y, options, settings)
+    settings = checked_settings(options, options.get("resume"))
+    planner = Planner(checked_inputs(X, y, options, settings))
     return planner.plan(settings, planner.task(settings))
+
+
+class Inputs(NamedTuple):
+    """All that a run is given besides its settings."""
+
+    data: Data
+    held_out: Data | None
+    init: tuple[np.ndarray, float] | None = None
+    resume: Result | None = None
+    target_name: str | None = None
+
+
+def checked_inputs(X: Any, y: Any, options: Mapping[str, Any], settings: Settings) -> Inputs:
+    resume, init = options.get("resume"), options.get("init")
+    if y is None:
+        raise TypeError("y must be an array of numbers, not None")
+    if resume is not None:
+        X = select_by_name(X, resume.feature_names, "X")
+    data = as_data(X, y, options.get("sample_weight"), settings.n_threads)
+    if init is not None:
+        init = initial_weights(init, data, settings)
+    held_out = _held_out_data(options.get("validation"), data, settings)
+    target = names_of(y)
+    return Inputs(data, held_out, init, resume, target[0] if target else None)
 
 
 class Planner:
     """Plans any number of runs on the same inputs, which share what is known of them."""
 
-    def __init__(self, X: Any, y: Any, options: Mapping[str, Any], settings: Settings) -> None:
-        self._resume: Result | None = options.get("resume")
-        if y is None:
-            raise TypeError("y must be an array of numbers, not None")
-        if self._resume is not None:
-            X = select_by_name(X, self._resume.feature_names, "X")
-        self.data = data = as_data(X, y, options.get("sample_weight"), settings.n_threads)
-        self._init = _initial_weights(options.get("init"), data, settings)
-        self.held_out = _held_out_data(options.get("validation"), data, settings)
-        target = names_of(y)
-        self._target_name = target[0] if target else None
+    def __init__(self, inputs: Inputs) -> None:
+        self.data, self.held_out, self._init, self._resume, self._target_name = inputs
         self._default_delta: tuple[float, np.ndarray | None] | None = None
 
     def objective(self, settings: Settings) -> Objective:
@@ -105,12 +121,15 @@ class Planner:
         first = first_compressed_step(objective, settings.history, per_epoch, runs)
         return task._replace(first_compressed_step=first)
 
-    def plan(self, settings: Settings, task: Task, runs: int = 1) -> Plan:
-        """The engine is chosen for so many runs like this one."""
-        data, resume, held_out = self.data, self._resume, self.held_out
-        engine = _engine(settings, task, resume, runs)
+    def method(self, settings: Settings, task: Task, runs: int) -> tuple[type[Solver], str, Task]:
+        """The solver and the engine for so many runs like this one, and the engine's task."""
+        engine = _engine(settings, task, self._resume, runs)
         task = ENGINES[engine].version_of(task)
-        solver = _solver(settings, engine, task)
+        return _solver(settings, engine, task), engine, task
+
+    def plan(self, settings: Settings, task: Task, runs: int = 1) -> Plan:
+        data, resume, held_out = self.data, self._resume, self.held_out
+        solver, engine, task = self.method(settings, task, runs)
 
         # The first pass over the data, and what depends on it.
         fingerprint = solver.first_pass(task).fingerprint
@@ -166,7 +185,7 @@ class Planner:
 # Options
 
 
-def _checked_settings(options: Mapping[str, Any], resume: Any) -> Settings:
+def checked_settings(options: Mapping[str, Any], resume: Any) -> Settings:
     given = _options.parse(options)
     if resume is None:
         return _options.new_settings(given)
@@ -182,10 +201,8 @@ def _checked_settings(options: Mapping[str, Any], resume: Any) -> Settings:
     return settings
 
 
-def _initial_weights(init: Any, data: Data, settings: Settings) -> tuple[np.ndarray, float] | None:
+def initial_weights(init: Any, data: Data, settings: Settings) -> tuple[np.ndarray, float]:
     """The coefficients and the intercept."""
-    if init is None:
-        return None
     weights = as_array(init, "init").astype(float)
     count = data.d + settings.fit_intercept
     if weights.shape != (count,):
@@ -198,14 +215,18 @@ def _initial_weights(init: Any, data: Data, settings: Settings) -> tuple[np.ndar
     return (weights[1:], weights[0]) if settings.fit_intercept else (weights, 0.0)
 
 
-def _held_out_data(validation: Any, data: Data, settings: Settings) -> Data | None:
-    if validation is None:
-        return None
+def validation_pair(validation: Any) -> tuple[Any, Any]:
     if not isinstance(validation, tuple | list) or len(validation) != 2:
         raise TypeError("validation must be a pair (X_val, y_val)")
     X, y = validation
-    arguments = "validation X", "validation y"
-    return matching_data(X, y, None, data.labels.names, data.d, settings.n_threads, arguments)
+    return X, y
+
+
+def _held_out_data(validation: Any, data: Data, settings: Settings) -> Data | None:
+    if validation is None:
+        return None
+    (X, y), names = validation_pair(validation), data.labels.names
+    return matching_data(X, y, None, names, data.d, settings.n_threads, VALIDATION_ARGUMENTS)
 
 
 # The task
@@ -336,7 +357,7 @@ def _resumed_start(task: Task, recording: Recording, resume: Result) -> Checkpoi
     start, earlier = resume._checkpoint, resume._settings
     start = start._replace(weights=recording.narrowed(start.weights))
     is_new_tol = task.stop.tol != earlier.tol
-    if is_new_tol:
+    if is_new_tol or math.isnan(resume.initial_cost):  # a run not begun may have lacked its delta
         start = start._replace(threshold=first_threshold(task.objective, task.stop.tol))
     if is_new_tol or task.stop.step_tol != (earlier.step_tol or 0.0):
         start = start._replace(movement=FAR)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgd._data import Data, as_data
+from fastgd._data import Data, Targets, as_data, as_targets, has_several_columns
 from fastgd._data.checks import refuse_missing
 from fastgd._data.convert import ColumnList, Labels, Names
 from fastgd._data.in_memory import as_matrix, is_dask
@@ -26,33 +26,36 @@ def check_width(width: int, fitted: int, argument: str) -> None:
         raise ValueError(f"{argument} has {width} columns but the model has {fitted}{hint}")
 
 
-def predict(X: Any, coef: np.ndarray, intercept: float, names: Names | None) -> Any:
-    """`X @ coef + intercept`: an array, or for Dask a lazy one."""
+def predict(X: Any, coef: np.ndarray, intercept: float | np.ndarray, names: Names | None) -> Any:
+    """`X @ coef.T + intercept`: an array, or for Dask a lazy one."""
     (X,) = collected(select_by_name(X, names, "X"))
     if is_dask(X):
         from fastgd._data.distributed.partitions import map_rows, width_of
 
-        check_width(width_of(X), len(coef), "X")
-        return map_rows(X, functools.partial(predict, coef=coef, intercept=intercept, names=names))
+        check_width(width_of(X), coef.shape[-1], "X")
+        of_chunk = functools.partial(predict, coef=coef, intercept=intercept, names=names)
+        return map_rows(X, of_chunk, len(coef) if coef.ndim == 2 else None)
     table = as_matrix(X, "X").cells
-    check_width(table.shape[1], len(coef), "X")
+    check_width(table.shape[1], coef.shape[-1], "X")
     with np.errstate(invalid="ignore", over="ignore"):
-        fitted = _product(table, coef)
+        fitted = _product(table, coef.T)
         fitted += intercept
         if not np.isfinite(fitted.sum()):  # a bad cell spoils its row, so look only there
-            row = int(np.isfinite(fitted).argmin())
+            row = int(np.isfinite(fitted).reshape(len(fitted), -1).all(axis=1).argmin())
             refuse_missing(table[row : row + 1], "X", Labels(names=names), row)
     return fitted
 
 
 def _product(table: Any, coef: np.ndarray) -> np.ndarray:
+    """`coef` is a vector, or has a column for each target."""
     if not isinstance(table, np.ndarray | ColumnList):
         return np.asarray(table @ coef)
     if len(coef) == 1:
-        return np.multiply(table[:][:, 0], coef[0], dtype=float)
+        column = table[:] if coef.ndim == 2 else table[:][:, 0]
+        return np.multiply(column, coef[0], dtype=float)
     if isinstance(table, np.ndarray) and table.dtype == coef.dtype and table.flags.forc:
         return table @ coef
-    fitted = np.empty(table.shape[0])
+    fitted = np.empty((table.shape[0], *coef.shape[1:]))
     least_rows = _LEAST_COLUMN_LIST_ROWS if isinstance(table, ColumnList) else _LEAST_ROWS
     rows = max(_BLOCK_CELLS // len(coef), least_rows)
     for top in range(0, len(fitted), rows):
@@ -78,12 +81,56 @@ def matching_data(
     return data
 
 
+def matching_targets(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    names: tuple[Names | None, Names | None],
+    shape: tuple[int, ...],
+    n_threads: int | None = None,
+    arguments: tuple[str, str] = ("X", "y"),
+) -> Targets:
+    """Further data for coefficients of this `shape`, with the `names` of features and targets."""
+    count, d = shape
+    if not has_several_columns(y):
+        raise ValueError(
+            f"{arguments[1]} must have a column for each of the {count} targets. "
+            "For one target alone, use its Result, such as result[0]"
+        )
+    X, y = map(select_by_name, (X, y), names, arguments)
+    targets = as_targets(X, y, sample_weight, n_threads, arguments)
+    check_width(targets.features.d, d, arguments[0])
+    check_width(targets.count, count, arguments[1])
+    return targets
+
+
 def r_squared(mean_squared_error: Any, statistics: Statistics) -> Any:
     """Of a number or an array. A constant target is explained wholly or not at all."""
     variance, mean = float(statistics.variance[-1]), float(statistics.mean[-1])
     if variance:
         return 1 - mean_squared_error / variance
     return (mean_squared_error <= (_EXACT_FIT * mean) ** 2) * 1.0
+
+
+def r_squared_of_each(errors: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """`r_squared`, where each mean squared error has a target of its own."""
+    varies = variance > 0
+    explained = 1 - errors / np.where(varies, variance, 1.0)
+    return np.where(varies, explained, errors <= (_EXACT_FIT * mean) ** 2)
+
+
+def mean_score(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    coef: np.ndarray,
+    intercept: np.ndarray,
+    names: tuple[Names | None, Names | None],
+) -> float:
+    """The mean R² of several targets on this data."""
+    targets = matching_targets(X, y, sample_weight, names, coef.shape)
+    errors, statistics = targets.mean_squared_errors(coef, intercept), targets.statistics()
+    return float(r_squared_of_each(errors, statistics.mean, statistics.variance).mean())
 
 
 def score(

@@ -3,7 +3,7 @@
 import dataclasses
 import html
 import types
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -149,11 +149,8 @@ class Result:
 
     def summary(self) -> str:
         """A plain-text report: how the run went, and the first and last weights."""
-        weights = self._weights(_PRINTED_WEIGHTS)
-        name, first, last = (max(map(len, column)) for column in zip(*weights, strict=True))
         lines = [f"{label:<{LABEL_WIDTH}}{value}" for label, value in self._facts()]
-        table = [f"{a:<{name}}  {b:>{first}}  {c:>{last}}".rstrip() for a, b, c in weights]
-        return "\n".join([*lines, "", *table])
+        return "\n".join([*lines, "", *aligned(self._weights(_PRINTED_WEIGHTS))])
 
     def __repr__(self) -> str:
         coef = np.array2string(self.coef, precision=6, threshold=6, edgeitems=2, separator=", ")
@@ -163,14 +160,7 @@ class Result:
         )
 
     def _repr_html_(self) -> str:
-        def cell(text: str) -> str:  # notebooks would typeset what stands between two dollars
-            return "<td>" + html.escape(text).replace("$", "<span>$</span>") + "</td>"
-
-        tables = (
-            "".join(f"<tr>{''.join(map(cell, row))}</tr>" for row in rows)
-            for rows in (self._facts(), self._weights(_NOTEBOOK_WEIGHTS))
-        )
-        return "".join(f'<table class="tex2jax_ignore">{table}</table>' for table in tables)
+        return as_html(self._facts(), self._weights(_NOTEBOOK_WEIGHTS))
 
     def save(self, path: FilePath) -> None:
         """Write the model, its history, its options and the solver's state to one `.npz` file.
@@ -193,10 +183,18 @@ class Result:
         vars(self).update(_storage.decode(document))
 
 
-def load(path: FilePath) -> Result:
-    """Read what `Result.save` wrote in any release. A damaged or newer file raises `ValueError`."""
-    document = _archive.read(path)
-    try:
-        return Result(**_storage.decode(document))
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise _archive.damaged(path, f"{type(error).__name__}: {error}") from error
+def aligned(table: Sequence[tuple[str, ...]]) -> list[str]:
+    """Lines of text, with the first column set to the left and the others to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+    return [
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+        for name, *cells in table
+    ]
+
+
+def as_html(*tables: Sequence[tuple[str, ...]]) -> str:
+    def cell(text: str) -> str:  # notebooks would typeset what stands between two dollars
+        return "<td>" + html.escape(text).replace("$", "<span>$</span>") + "</td>"
+
+    bodies = ("".join(f"<tr>{''.join(map(cell, row))}</tr>" for row in rows) for rows in tables)
+    return "".join(f'<table class="tex2jax_ignore">{body}</table>' for body in bodies)

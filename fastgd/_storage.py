@@ -1,6 +1,8 @@
 """The fields of a `Result`, to and from the saved format. docs/files-and-plots.md describes it."""
 
-from collections.abc import Mapping
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -92,6 +94,41 @@ def decode(document: Document) -> dict[str, Any]:
         "_checkpoint": checkpoint,
         "_provenance": provenance,
     }
+
+
+def encode_several(results: Sequence[Mapping[str, Any]]) -> Document:
+    """Arrays of one name are flattened and joined, since a zip file is slow with many members."""
+    headers, pieces = [], defaultdict(list)
+    for fields in results:
+        _, header, arrays = encode(fields)
+        del header["feature_names"]
+        headers.append(header | {"arrays": _shapes(arrays)})
+        for name, array in arrays.items():
+            pieces[name].append(array.ravel())
+    header = {"feature_names": results[0]["history"].feature_names, "targets": headers}
+    joined = {name: np.concatenate(each) for name, each in pieces.items()}
+    return Document(FORMAT_VERSION, header, joined)
+
+
+def holds_several(document: Document) -> bool:
+    return "targets" in document.header
+
+
+def decode_several(document: Document) -> list[dict[str, Any]]:
+    """As `decode`, for each target."""
+    names = document.header["feature_names"]
+    common = {"feature_names": names and tuple(names)}
+    results, taken = [], dict.fromkeys(document.arrays, 0)
+    for header in document.header["targets"]:
+        arrays = {}
+        for name, shape in header["arrays"].items():
+            first = taken[name]
+            taken[name] += math.prod(shape)
+            arrays[name] = document.arrays[name][first : taken[name]].reshape(shape)
+        results.append(decode(Document(document.version, header | common, arrays)))
+    if any(taken[name] != array.size for name, array in document.arrays.items()):
+        raise ValueError("its arrays are not what its header lists")
+    return results
 
 
 def _shapes(state: Mapping[str, Any]) -> dict[str, list[int]]:

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
+from fastgd._data import has_several_columns
 from fastgd._kernels.threads import usable_threads
+from fastgd._plan import checked_inputs
 from fastgd._progress import Progress
 from fastgd._result import Result
 from fastgd._status import DivergenceError, Status
 from fastgd._sweeps.grid import OBJECTIVE_OPTIONS, Grid
 from fastgd._sweeps.jobs import JobMaker, SharingPlanner, parts_of
-from fastgd._sweeps.part import Endings, Part, part_of
+from fastgd._sweeps.part import Gathered, Part, part_of, read_only
 from fastgd._sweeps.pool import run_jobs
 
 if TYPE_CHECKING:
@@ -21,11 +23,6 @@ if TYPE_CHECKING:
 
 _SAME_COST = 1e-12  # relative: the rounding of a long sum, with a margin
 _FINE_TOL = 1e-8  # squared, it is rounding: runs that meet it have the same cost
-
-
-def _read_only(array: np.ndarray) -> np.ndarray:
-    array.setflags(write=False)
-    return array
 
 
 class Sweep:
@@ -41,18 +38,15 @@ class Sweep:
     def __init__(self, axes: dict[str, list[Any]], parts: Sequence[Part]) -> None:
         self._axes, self._parts = axes, parts
         self._shape = tuple(map(len, axes.values()))
-        self._order = np.argsort(np.concatenate([part.places for part in parts]), kind="stable")
-        self._part_ends = np.cumsum([len(part.places) for part in parts])
-        columns = zip(*(part.endings for part in parts), strict=True)
-        self._endings = Endings(*(np.concatenate(column)[self._order] for column in columns))
-        self._built: dict[int, Result] = {}
+        self._runs = Gathered(parts)
+        self._endings = self._runs.endings
         self.coef = self._on_grid(self._endings.coef)
         self.intercept = self._on_grid(self._endings.intercept)
         self.status = self._on_grid(self._endings.status)
         self.n_iter = self._on_grid(self._endings.n_iter)
 
     def _on_grid(self, by_run: np.ndarray) -> np.ndarray:
-        return _read_only(by_run.reshape(self._shape + by_run.shape[1:]))
+        return read_only(by_run.reshape(self._shape + by_run.shape[1:]))
 
     @property
     def axes(self) -> dict[str, list[Any]]:
@@ -63,7 +57,7 @@ class Sweep:
     def iteration(self) -> np.ndarray:
         """The recorded steps, which are common to all runs, up to the end of the longest."""
         steps = max((part.steps for part in self._parts), key=len)
-        return _read_only(np.append(steps, self.n_iter.max()))
+        return read_only(np.append(steps, self.n_iter.max()))
 
     @functools.cached_property
     def cost(self) -> np.ndarray:
@@ -94,7 +88,7 @@ class Sweep:
         return self._on_grid(costs)
 
     def __len__(self) -> int:
-        return len(self._order)
+        return len(self._endings.status)
 
     @overload
     def __getitem__(self, index: int | tuple[int, ...]) -> Result: ...
@@ -117,13 +111,7 @@ class Sweep:
             if not -length <= each < length:
                 raise IndexError(f"index {index} is outside a sweep of shape {self._shape}")
             place = place * length + each % length
-        if place not in self._built:
-            position = int(self._order[place])
-            number = int(self._part_ends.searchsorted(position, side="right"))
-            part = self._parts[number]
-            first = int(self._part_ends[number]) - len(part.places)
-            self._built[place] = part.result(position - first)
-        return self._built[place]
+        return self._runs.result(place)
 
     def __iter__(self) -> Iterator[Result]:
         return map(self.__getitem__, range(len(self)))
@@ -226,10 +214,12 @@ def sweep(X: Any, y: Any, learning_rates: Iterable[Any] | None = None, **options
         >>> runs.best.learning_rate, str(runs.status[-1])
         (0.1, 'diverged')
     """
+    if has_several_columns(y):
+        raise ValueError("sweep takes one target, and y has several columns: sweep each in turn")
     jobs = None
     try:
         grid = Grid(learning_rates, options)
-        planner = SharingPlanner(X, y, options, grid.common)
+        planner = SharingPlanner(checked_inputs(X, y, options, grid.common))
         grid.check_fits(planner.data.d)
         axes, threads = grid.axes(), usable_threads(grid.common.n_threads)
         jobs = JobMaker(planner, grid.families(axes), threads).jobs()

@@ -21,6 +21,8 @@ LAYERS = [
     "_cli",
     "plot sklearn datasets",
     "_fit _sweep _curvature",
+    "_targets",
+    "_multi_result",
     "_sweeps",
     "_driver",
     "_diagnostics",

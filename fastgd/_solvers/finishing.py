@@ -1,6 +1,7 @@
 """Finishing touches on a fit that has converged. One that raises the cost is dropped."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from fastgd._objective.preconditioner import Preconditioner
 from fastgd._solvers.rounding import Rounding
 
 _MOST_RISE = 1e-6  # of the cost: shorter coefficients are not worth more, even as rounding
-_INTERCEPT_ERROR = 4 * EPS  # relative to the offsets that it takes up
+INTERCEPT_ERROR = 4 * EPS  # relative to the offsets that it takes up
 _TARGET_ERROR = EPS / 4  # relative to the mean of y: what rounding leaves on average
 _MAX_REFINEMENTS = 8  # each gains at least a few digits, or is the last
 # Relative errors worth an extended pass, which takes about as long as ten ordinary ones.
@@ -52,7 +53,7 @@ def as_returned(evaluate: Evaluate, objective: Objective, point: Point, threshol
     """With the intercept rounded in the user's units, where large offsets make that matter."""
     coordinates, coef = objective.coordinates, point.weights[:-1]
     offsets = inner(np.abs(coef), np.abs(coordinates.centre[:-1]))
-    if (_INTERCEPT_ERROR * offsets) ** 2 <= threshold:
+    if (INTERCEPT_ERROR * offsets) ** 2 <= threshold:
         return point
     intercept = coordinates.exact_intercept(point.weights)
     return evaluate(coordinates.from_user_exactly(coef, intercept))._replace(intercept=intercept)
@@ -62,22 +63,38 @@ def may_have_lost_digits(
     objective: Objective, preconditioner: Preconditioner, point: Point, rounding: Rounding
 ) -> bool:
     """Whether this is a least-squares fit that is worth refining."""
-    data, coordinates, factor = objective.data, objective.coordinates, preconditioner.inverse
+    if not can_refine(objective, preconditioner):
+        return False
+    coordinates, level = objective.coordinates, point.weights[-1]
+    size = rounding.scaled_norm(point.weights) or coordinates.target_spread
+    _, intercept = coordinates.to_user(point.weights)
+    return bool(has_lost_digits(objective, preconditioner, size, point.cost, level, intercept))
+
+
+def can_refine(objective: Objective, preconditioner: Preconditioner) -> bool:
+    data, factor = objective.data, preconditioner.inverse
     if not (objective.is_quadratic and preconditioner.is_exact and isinstance(factor, Factor)):
         return False
-    if data.n * data.d > max(_MOST_FILLED, _MOST_FILLING * data.cells):
-        return False
+    return data.n * data.d <= max(_MOST_FILLED, _MOST_FILLING * data.cells)
+
+
+def has_lost_digits(
+    objective: Objective, exact: Preconditioner, size: Any, cost: Any, level: Any, intercept: Any
+) -> Any:
+    """For one fit, or for arrays with an entry for each of several.
+
+    `size` is the length of its scaled coefficients, and `level` its intercept at the centre.
+    """
+    data, coordinates = objective.data, objective.coordinates
     # The usual bound for least squares (Higham, 2002, chapter 20), and the rounding of y.
-    size = rounding.scaled_norm(point.weights) or coordinates.target_spread
-    residual = (2 * point.cost / data.n) ** 0.5
-    error = EPS * (factor.condition**0.5 * size + factor.condition * residual)
-    error += _TARGET_ERROR * abs(point.weights[-1])
+    residual = (2 * cost / data.n) ** 0.5
+    error = EPS * (exact.condition**0.5 * size + exact.condition * residual)
+    error += _TARGET_ERROR * abs(level)
     # The intercept is a difference, which magnifies the coefficients' errors.
     magnification = np.abs(coordinates.centre * coordinates.inverse_spread).max()
-    _, intercept = coordinates.to_user(point.weights)
     intercept_size = abs(intercept) + _LEAST_INTERCEPT * size
     allowed = _ERROR_IF_SMALL if data.cells <= SERIAL_CELLS else _ERROR
-    return bool(error > allowed * size or error * magnification > allowed * intercept_size)
+    return (error > allowed * size) | (error * magnification > allowed * intercept_size)
 
 
 def refinements(objective: Objective, preconditioner: Preconditioner, point: Point) -> list[Point]:

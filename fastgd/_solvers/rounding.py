@@ -28,6 +28,11 @@ _HARMLESS_SHARE = 1e-8  # of the cost: a gap that no further step is spent on
 _EXACT_FIT = 16  # the residual of an exact fit, in errors of a row the size of y
 
 
+def column_error(n: int) -> float:
+    """The relative error of a sum over n rows."""
+    return EPS * (_COLUMN_ERROR + _COLUMN_GROWTH * n**0.5)
+
+
 class Rounding:
     """A gap is a squared change of the fitted values: twice a change of the cost."""
 
@@ -39,7 +44,7 @@ class Rounding:
         self._row_error = EPS * (_ROW_ERROR + _ROW_GROWTH * (data.cells / data.n) ** 0.5)
         if data.is_sparse:
             self._row_error *= _SPARSE_GROWTH
-        self._column_error = EPS * (_COLUMN_ERROR + _COLUMN_GROWTH * data.n**0.5)
+        self._column_error = column_error(data.n)
 
     def residual(self, point: Point) -> float:
         """The typical derivative of a row's loss, erring high."""

@@ -19,15 +19,23 @@ _VANISHED = 4 * EPS  # of a mode's error, relative to what it was
 
 
 class LinearModes:
-    """Those of the Hessian along which a run moves from `origin`, at `velocity` or from rest."""
+    """Those of the Hessian along which a run moves from `origin`, at `velocity` or from rest.
+
+    Runs from rest may have `targets` of their own, each a row like `Modes.target`. Each then moves
+    by its row of `amplitudes` times the common directions.
+    """
 
     def __init__(
-        self, objective: Objective, origin: np.ndarray, velocity: np.ndarray | None
+        self,
+        objective: Objective,
+        origin: np.ndarray,
+        velocity: np.ndarray | None,
+        targets: np.ndarray | None = None,
     ) -> None:
         spectrum = objective.spectrum
         self._origin, self._velocity = origin, velocity
         self._inverse_scale = objective.coordinates.inverse_scale
-        eigenvalues, travel = spectrum.travel_from(origin)
+        eigenvalues, travel = spectrum.travel_from(origin, is_unit=targets is not None)
         directions, errors = -travel, np.ones(len(travel))
         if velocity is not None and velocity.any():
             directions = np.vstack([directions, spectrum.split(velocity) * self._inverse_scale])
@@ -36,6 +44,11 @@ class LinearModes:
         if not moves.all():
             directions, eigenvalues, errors = directions[moves], eigenvalues[moves], errors[moves]
         self.eigenvalues, self.errors, self._directions = eigenvalues, errors, directions
+        self.amplitudes = None
+        if targets is not None:
+            amplitudes = np.ones((len(targets), len(travel)))  # no target bears on `Modes.rest`
+            amplitudes[:, : len(spectrum.modes.right)] = spectrum.distances(origin, targets)
+            self.amplitudes = amplitudes[:, moves]
 
     def trajectory(self, origin_step: int, errors: np.ndarray, powers: Any) -> Trajectory:
         """`errors` has those of the modes for each cell, in whole vectors."""

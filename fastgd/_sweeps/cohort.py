@@ -14,10 +14,9 @@ from fastgd._kernels.monitor import COUNTERS, NO_STEP, RUNNING, Monitor, Records
 from fastgd._kernels.simd import LANES
 from fastgd._kernels.step import Average, Descent
 from fastgd._solvers import confirmation
-from fastgd._solvers.checkpoint import first_threshold
 from fastgd._solvers.full_batch import can_stall
 from fastgd._status import Status
-from fastgd._sweeps.runs import Runs, from_lanes
+from fastgd._sweeps.runs import Runs, from_lanes, to_lanes
 
 
 class Sources(NamedTuple):
@@ -38,12 +37,13 @@ class Cohort(abc.ABC):
         self.d = self.task.objective.data.d
         self.cells = padded(sums_length(self.d)) * LANES  # of a group, in each array
         self.terms, loss = runs.terms(), runs.loss()
-        self.source = sources.training._replace(loss=loss)
+        self.source = runs.own_source(sources.training)._replace(loss=loss)
         self.validation = None
         if sources.validation is not None:
             loss_factor = runs.objective(0).loss.multiple / sources.validation_weight / 2
             terms = self.terms._replace(has_penalty=False, loss_factor=loss_factor)
-            self.validation = sources.validation._replace(loss=loss), terms
+            held_out = runs.own_source(sources.validation, is_held_out=True)
+            self.validation = held_out._replace(loss=loss), terms
 
         self.state_names = self.textbook.optimizer.state_names
         if self.textbook.average_after is not None:
@@ -65,9 +65,7 @@ class Cohort(abc.ABC):
         counters["checked_step"] = NO_STEP
         counters["cost"] = np.nan
         counters["lowest_cost"] = np.inf
-        tol = self.task.stop.tol
-        thresholds = runs.of_objectives(lambda objective: first_threshold(objective, tol))
-        counters["threshold"] = thresholds.reshape(shape)
+        counters["threshold"] = runs.thresholds().reshape(shape)
         return kernels.Cohort(
             descent=self._new_descent(live),
             monitor=self._new_monitor(clocks=counters[:, 0].copy()),
@@ -81,7 +79,7 @@ class Cohort(abc.ABC):
 
     def _new_descent(self, live: np.ndarray) -> Descent:
         """The rows of `live` are the reported weights, and then those of `state_names`."""
-        start, after = self.runs.plan.start.weights[:, None], self.textbook.average_after
+        start, after = to_lanes(self.runs.starts()), self.textbook.average_after
         self.by_weight(live[0])[:] = start
         weights, state, average = live[0], live[1:], None
         if after is not None:

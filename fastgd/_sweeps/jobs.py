@@ -18,12 +18,13 @@ from fastgd._kernels.layouts import Source
 from fastgd._kernels.simd import LANES
 from fastgd._objective import Objective
 from fastgd._options import LOSSES, Settings
-from fastgd._plan import Plan, Planner
+from fastgd._plan import Inputs, Plan, Planner
 from fastgd._recording.costs import NEVER, break_even_costs
 from fastgd._result import Result
 from fastgd._solvers.closed_form import ClosedForm
 from fastgd._solvers.mini_batch import MiniBatch, is_lazy
 from fastgd._solvers.rates import default_rate
+from fastgd._solvers.solver import Solver
 from fastgd._solvers.task import Task
 from fastgd._status import Status
 from fastgd._sweeps.cohort import Cohort, Sources
@@ -53,7 +54,7 @@ class SoloJob(Job):
         self.place = place
         self._work: Plan | Result = plan  # the result lets go of all that the run has cached
         self.steps = plan.task.stop.max_iter
-        self.wants_thread = _is_serial(plan.task) and _cost_model.thread_pays(_seconds(plan, 1))
+        self.wants_thread = wants_thread(plan.solver, plan.task)
 
     def run(self, report: Report) -> None:
         assert isinstance(self._work, Plan)
@@ -113,6 +114,13 @@ def _seconds(plan: Plan, runs: int) -> float:
     return plan.solver.seconds(plan.task, plan.task.stop.max_iter, _cost_model.as_single_runs(runs))
 
 
+def wants_thread(solver: type[Solver], task: Task) -> bool:
+    """For a single run."""
+    if not _is_serial(task):
+        return False
+    return _cost_model.thread_pays(solver.seconds(task, task.stop.max_iter, 1))
+
+
 def _is_serial(task: Task) -> bool:
     """Untuned runs are not: what one learns of the data changes the steps of the next."""
     data = task.objective.data
@@ -124,8 +132,8 @@ def _is_serial(task: Task) -> bool:
 class SharingPlanner(Planner):
     """Runs with the same objective share it and what it caches, for as long as any needs it."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, inputs: Inputs) -> None:
+        super().__init__(inputs)
         self._objectives: WeakValueDictionary[Any, Objective] = WeakValueDictionary()
 
     def objective(self, settings: Settings) -> Objective:
@@ -213,8 +221,10 @@ class JobMaker:
             shares = np.array_split(groups, count)  # neighbours draw the same rows
         sources = self._sources(plan.task)
         for lanes in map(np.ravel, shares):
-            runs = Runs(self._planner, plan, family.subset(lanes), is_real[lanes])
-            yield CohortJob(method, runs, sources)
+            yield CohortJob(method, self._runs(plan, family.subset(lanes), is_real[lanes]), sources)
+
+    def _runs(self, plan: Plan, family: Family, is_real: np.ndarray) -> Runs:
+        return Runs(self._planner, plan, family, is_real)
 
     def _job_count(self, method: type[Cohort], plan: Plan, family: Family, groups: int) -> int:
         if method is ParallelCohort:

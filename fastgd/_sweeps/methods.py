@@ -26,7 +26,7 @@ from fastgd._solvers.trajectory import (
     room_for_powers,
 )
 from fastgd._sweeps.cohort import Cohort, Sources
-from fastgd._sweeps.runs import Runs
+from fastgd._sweeps.runs import Runs, to_lanes
 
 
 class FullBatchCohort(Cohort):
@@ -117,7 +117,8 @@ class MiniBatchCohort(FullBatchCohort):
     def __init__(self, runs: Runs, sources: Sources) -> None:
         super().__init__(runs, sources)
         batches = batches_of(self.task, aligned_zeros(1, self.cells)[0])
-        self._batches = batches._replace(source=batches.source._replace(loss=self.source.loss))
+        source = runs.own_source(batches.source)._replace(loss=self.source.loss)
+        self._batches = batches._replace(source=source)
         seeds = runs.option("seed")[::LANES].astype(np.int64)
         draws = np.append(0, (seeds[1:] != seeds[:-1]).cumsum(dtype=np.int64))
         order, count = batches.source.samples.order, draws[-1] + 1
@@ -134,13 +135,15 @@ class MiniBatchCohort(FullBatchCohort):
 
 
 class ClosedFormCohort(Cohort):
-    """Its runs have one objective, and so the same modes."""
+    """Its runs have one Hessian and one start, and so the same modes."""
 
     def __init__(self, runs: Runs, sources: Sources) -> None:
         super().__init__(runs, sources)
-        origin, groups = runs.plan.start.weights, runs.groups
+        origin, groups = runs.starts()[0], runs.groups
         velocity = np.zeros(len(origin)) if self.state_names else None
-        modes = LinearModes(runs.objective(0), origin, velocity)
+        modes = LinearModes(runs.objective(0), origin, velocity, runs.mode_targets())
+        if modes.amplitudes is not None:
+            self.arrays = self.arrays._replace(amplitudes=to_lanes(modes.amplitudes).ravel())
         self._errors = np.repeat(modes.errors, LANES)
         powers = room_for_powers(self.task.stop.max_iter, len(self._errors))
         self._trajectory = modes.trajectory(0, self._errors, powers)

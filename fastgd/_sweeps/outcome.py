@@ -9,7 +9,7 @@ from fastgd._history import History
 from fastgd._kernels.losses import Squared
 from fastgd._kernels.monitor import MAX_ITER, NO_STEP, RUNNING, STALLED
 from fastgd._kernels.simd import LANES
-from fastgd._prediction import r_squared
+from fastgd._prediction import r_squared_of_each
 from fastgd._result import Result
 from fastgd._solvers.checkpoint import Checkpoint
 from fastgd._solvers.confirmation import needs_proof
@@ -30,8 +30,8 @@ class Outcome:
     def __init__(self, cohort: Cohort) -> None:
         runs, arrays, plan = cohort.runs, cohort.arrays, cohort.runs.plan
         self._family, self._state_names = runs.family, cohort.state_names
-        self._engine, self._provenance = plan.engine, plan.provenance
-        self._names, self._target_name = plan.recording.names, plan.target_name
+        self._engine, self._names = plan.engine, plan.recording.names
+        self._identify = runs.identify()
         self._n_rows = plan.task.objective.data.n
         self._coordinates = plan.task.objective.coordinates
         self._real = np.flatnonzero(runs.is_real)
@@ -64,7 +64,7 @@ class Outcome:
             cost=cost,
             validation_cost=validation_cost,
             rmse=np.sqrt(error),
-            r2=r_squared(error, plan.task.objective.data.statistics()),
+            r2=r_squared_of_each(error, *runs.target_moments()),
         )
 
     def _last_costs(
@@ -139,6 +139,7 @@ class Outcome:
         end = Endings(*(column[run] for column in self._endings))
         settings = self._family.settings_of(run)
         is_scheduled = callable(settings.learning_rate)
+        target_name, provenance = self._identify(run)
         return Result(
             status=Status(str(end.status)),
             engine=self._engine,
@@ -146,10 +147,10 @@ class Outcome:
             rmse=float(end.rmse),
             r2=float(end.r2),
             n_rows=self._n_rows,
-            target_name=self._target_name,
+            target_name=target_name,
             _settings=settings._replace(learning_rate=None) if is_scheduled else settings,
             _checkpoint=self._checkpoint(run, int(end.n_iter), float(end.cost)),
-            _provenance=self._provenance._replace(is_scheduled=is_scheduled),
+            _provenance=provenance._replace(is_scheduled=is_scheduled),
         )
 
     def _history(self, run: int, end: Endings) -> History:

@@ -32,6 +32,35 @@ class Part(NamedTuple):
     result: Callable[[int], Result]
 
 
+def read_only(array: np.ndarray) -> np.ndarray:
+    array.setflags(write=False)
+    return array
+
+
+class Gathered:
+    """The runs of all parts, in the order of their places. A `Result` is built once, if wanted."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts = parts
+        places = np.concatenate([part.places for part in parts])
+        self._order = np.argsort(places, kind="stable")
+        self._part_ends = np.cumsum([len(part.places) for part in parts])
+        self._built: dict[int, Result] = {}
+        self.endings = parts[0].endings
+        if len(parts) > 1 or (places[1:] < places[:-1]).any():
+            columns = zip(*(part.endings for part in parts), strict=True)
+            self.endings = Endings(*(np.concatenate(column)[self._order] for column in columns))
+
+    def result(self, place: int) -> Result:
+        if place not in self._built:
+            position = int(self._order[place])
+            number = int(self._part_ends.searchsorted(position, side="right"))
+            part = self._parts[number]
+            first = int(self._part_ends[number]) - len(part.places)
+            self._built[place] = part.result(position - first)
+        return self._built[place]
+
+
 def part_of(places: np.ndarray, results: Sequence[Result]) -> Part:
     """Of runs that followed one plan of steps."""
     histories = [result.history for result in results]

@@ -2,24 +2,30 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fastgd._kernels.cost import CostTerms
+from fastgd._kernels.layouts import Source
 from fastgd._kernels.losses import Loss
 from fastgd._kernels.optimizers import Optimizer
 from fastgd._kernels.simd import LANES
 from fastgd._objective import Objective
 from fastgd._options import OPTIMIZERS
 from fastgd._plan import Plan, Planner, optimizer_of
+from fastgd._provenance import Provenance
+from fastgd._solvers.checkpoint import first_threshold
 from fastgd._solvers.task import Task
 from fastgd._sweeps.grid import LANE_OPTIONS, OBJECTIVE_OPTIONS, Family
+
+Identify = Callable[[int], tuple[str | None, Provenance]]  # a run's target by name, and its data
 
 
 def to_lanes(table: np.ndarray) -> np.ndarray:
     """A view by group, column and lane, of a row for each lane."""
-    return table.reshape(-1, LANES, table.shape[1]).swapaxes(1, 2)
+    return table.reshape(len(table) // LANES, LANES, table.shape[1]).swapaxes(1, 2)
 
 
 def from_lanes(table: np.ndarray) -> np.ndarray:
@@ -108,3 +114,31 @@ class Runs:
             has_l1=bool(np.count_nonzero(l1)),
             has_penalty=bool(np.count_nonzero(l1) or np.count_nonzero(l2)),
         )
+
+    # The rest is alike for all runs, unless they have targets of their own.
+
+    def thresholds(self) -> np.ndarray:
+        """The stop rule's first, by lane."""
+        tol = self.plan.task.stop.tol
+        return self.of_objectives(lambda objective: first_threshold(objective, tol))
+
+    def starts(self) -> np.ndarray:
+        """A row of weights for each lane."""
+        return self.plan.start.weights[None].repeat(self.lanes, axis=0)
+
+    def identify(self) -> Identify:
+        identity = self.plan.target_name, self.plan.provenance
+        return lambda run: identity
+
+    def target_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the variance of y: one of each, or one for each lane."""
+        statistics = self.plan.task.objective.data.statistics()
+        return statistics.mean[-1:], statistics.variance[-1:]
+
+    def mode_targets(self) -> np.ndarray | None:
+        """For `LinearModes`."""
+        return None
+
+    def own_source(self, source: Source, is_held_out: bool = False) -> Source:
+        """These rows, with the y that the runs fit."""
+        return source

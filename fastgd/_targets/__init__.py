@@ -1,0 +1,1 @@
+"""Fitting several targets at once, which share the passes over X and its factor."""
