@@ -1,5 +1,6 @@
 """The scikit-learn estimator (the extra `sklearn`)."""
 
+import copy
 import numbers
 from typing import Any, Self
 
@@ -9,19 +10,22 @@ with holding_interrupts():  # half an import of NumPy or Numba cannot be done ag
     import numpy as np
 
     from fastgd._checks import Schedule, positive
+    from fastgd._data import has_several_columns
     from fastgd._data.convert import as_array, instance_of, is_arrow_column
     from fastgd._data.in_memory import as_matrix, is_dask, is_sparse
     from fastgd._data.names import column_labels, names_of
     from fastgd._data.queries import is_query
     from fastgd._extras import require
     from fastgd._fit import fit
+    from fastgd._multi_result import MultiResult
     from fastgd._options import OPTIONS
-    from fastgd._prediction import predict, score
+    from fastgd._prediction import mean_score, predict, score
+    from fastgd._result import Result
 
     require("sklearn", "sklearn")
 
     from sklearn.base import BaseEstimator, RegressorMixin
-    from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+    from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 __all__ = ["GDRegressor"]
 
@@ -44,6 +48,10 @@ def _check_target(y: Any) -> None:
     """scikit-learn's warning for a column vector, and its error for complex numbers."""
     if _is_lazy(y) or is_arrow_column(y) or instance_of(y, "polars", "Series", "DataFrame"):
         return  # NumPy would compute it, or may have no type for it
+    if has_several_columns(y):
+        if isinstance(y, np.ndarray) and y.dtype.kind == "c":
+            check_array(y)
+        return
     target = np.asarray(y)
     if target.ndim == 2 or target.dtype.kind == "c":
         column_or_1d(target, warn=True)
@@ -71,9 +79,12 @@ class GDRegressor(RegressorMixin, BaseEstimator):
     `ElasticNet(alpha, l1_ratio)` is `l1=alpha * l1_ratio, l2=alpha * (1 - l1_ratio)`.
 
     Attributes:
-        coef_, intercept_, n_iter_: As in the `Result`.
-        result_: The whole `Result`, with its history.
+        coef_, intercept_, n_iter_: As in the `Result`. For k targets, `coef_` has shape (k, d),
+            `intercept_` has shape (k,), and `n_iter_` is the most steps that any took.
+        result_: The whole `Result` or `MultiResult`, with its history.
     """
+
+    result_: Result | MultiResult
 
     # Written out, since scikit-learn and editors read the signature. A test holds it to `OPTIONS`.
     def __init__(
@@ -135,6 +146,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.target_tags.multi_output = True
         return tags
 
     def _validate(self, X: Any, reset: bool) -> Any:
@@ -177,25 +189,31 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         values = ((name, getattr(self, name)) for name in _DEFAULTS)  # quicker than get_params
         options = {name: value for name, value in values if not _is_default(name, value)}
         self.result_ = fit(X, y, sample_weight=sample_weight, validation=validation, **options)
-        self.coef_, self.intercept_ = self.result_.coef.copy(), self.result_.intercept
+        self.coef_, self.intercept_ = self.result_.coef.copy(), copy.copy(self.result_.intercept)
         self.n_iter_ = self.result_.n_iter
+        if isinstance(self.result_, MultiResult):
+            self.n_iter_ = int(self.result_.n_iter.max())
         return self
 
     def predict(self, X: Any) -> Any:
-        """`X @ coef_ + intercept_`: an array, or for Dask a lazy one."""
+        """`X @ coef_.T + intercept_`: an array, or for Dask a lazy one."""
         check_is_fitted(self)
         X = self._validate(X, reset=False)
         return predict(X, self.coef_, self.intercept_, self._names_to_match(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² on this data."""
+        """R² on this data; for several targets, its mean."""
         check_is_fitted(self)
         sample_weight = _row_weights(sample_weight)
         if not _is_lazy(y) and hasattr(y, "__len__") and len(y) == 1:
             return super().score(X, y, sample_weight)  # warns that one row has no R²
         # scikit-learn would ignore the indexes, and compute lazy predictions apart from y.
         X = self._validate(X, reset=False)
-        return score(X, y, sample_weight, self.coef_, self.intercept_, self._names_to_match(X))
+        names = self._names_to_match(X)
+        if isinstance(self.result_, MultiResult):
+            both = names, self.result_.target_names
+            return mean_score(X, y, sample_weight, self.coef_, np.asarray(self.intercept_), both)
+        return score(X, y, sample_weight, self.coef_, self.intercept_, names)
 
 
 _DEFAULTS: dict[str, Any] = GDRegressor.__init__.__kwdefaults__ or {}

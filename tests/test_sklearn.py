@@ -55,3 +55,15 @@ def test_no_mask_or_index_is_dropped():
     frame, target = fastgd.datasets.job_prospects()
     with pytest.raises(ValueError, match="different indexes"):
         GDRegressor().fit(frame, target[::-1])
+
+
+def test_several_targets():
+    Y = np.column_stack([y, X[:, 0] - y, y**2])
+    ours, theirs = GDRegressor(l2=7 / len(X)).fit(X, Y), Ridge(7).fit(X, Y)
+    assert_allclose(ours.coef_, theirs.coef_)
+    assert_allclose(ours.intercept_, theirs.intercept_)
+    assert_allclose(pickle.loads(pickle.dumps(ours)).predict(X), theirs.predict(X))
+    assert ours.score(X, Y, np.arange(90)) == pytest.approx(theirs.score(X, Y, np.arange(90)))
+    assert ours.n_iter_ == 1
+    ours.intercept_ += 1  # the estimator's own, as in scikit-learn
+    assert_allclose(ours.predict(X), theirs.predict(X) + 1)

@@ -16,6 +16,7 @@ _EXAMPLES = {
     "demo": "  fastgd demo --plot pictures",
     "fit": """\
   fastgd fit houses.csv --target price --features area rooms
+  fastgd fit houses.csv --target price --target rent
   fastgd fit scores.csv --learning-rate 1e-4 --max-iter 2.5e6 --plot pictures
   fastgd fit scores.csv --resume run.npz --max-iter 1e7 --save run.npz
   cat table.tsv | fastgd fit - --json""",
@@ -89,13 +90,18 @@ def parser() -> argparse.ArgumentParser:
 
     demo = add_command("demo", "run the two published examples")
     fit = add_command("fit", "fit a table; a COLUMN is a name or a position from 1")
-    fit.add_argument("--target", metavar="COLUMN", help="default: the last numeric column")
+    fit.add_argument(
+        "--target",
+        metavar="COLUMN",
+        action="append",
+        help="default: the last numeric column; repeat it for several",
+    )
     _add_table(fit, "default: the other numeric columns")
     fit.add_argument("--sample-weight", metavar="COLUMN", help="the weight of each row")
     fit.add_argument("--validation", metavar="FILE", help="a table to track the cost on")
     fit.add_argument("--save", metavar="MODEL", help="store the run, also after Ctrl-C")
     fit.add_argument("--resume", metavar="MODEL", help="carry on from a stored run")
-    fit.add_argument("--json", action="store_true", help="print one JSON object")
+    fit.add_argument("--json", action="store_true", help="print a JSON object, or a list of them")
     for command in demo, fit:
         command.add_argument("--plot", metavar="DIR", help="draw pictures into this folder")
     descent = fit.add_argument_group(

@@ -1,5 +1,6 @@
 """The pictures that `--plot` draws."""
 
+import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,12 +12,24 @@ from fastgd._result import Result
 from fastgd.plot._canvas import picture_file
 
 _FILES = ("cost.png", "fit.png", "path.png", "weights.png", "cost.gif", "fit.gif")
+_NAME_CHARACTERS = 40  # of a target, in the name of a file
 
 
-def prepare(folder: str, inputs: Iterable[str | None] = ()) -> Path:
+def prefixes_for(targets: list[str]) -> dict[str, str]:
+    """Of each one's files. They are numbered, since two names may be alike once made safe."""
+    if len(targets) == 1:
+        return {targets[0]: ""}
+    words = (re.sub(r"\W+", "_", name)[:_NAME_CHARACTERS] for name in targets)
+    return dict(zip(targets, (f"{n}_{word}_" for n, word in enumerate(words, 1)), strict=True))
+
+
+def prepare(
+    folder: str, inputs: Iterable[str | None] = (), prefixes: Iterable[str] = ("",)
+) -> Path:
     Path(folder).mkdir(parents=True, exist_ok=True)
-    for name in _FILES:
-        check_output(Path(folder, name), inputs)
+    for prefix in prefixes:
+        for name in _FILES:
+            check_output(Path(folder, prefix + name), inputs)
     return Path(folder)
 
 

@@ -1,6 +1,8 @@
 """`fastgd predict`."""
 
 import argparse
+import csv
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,11 +17,13 @@ from fastgd._cli.table import Table
 from fastgd._extras import require
 from fastgd._files import replacing
 
+Fitted = fastgd.Result | fastgd.MultiResult
 
-def _model_columns(table: Table, model: fastgd.Result, given: list[str] | None) -> list[int]:
+
+def _model_columns(table: Table, model: Fitted, given: list[str] | None) -> list[int]:
     """By name; by position only where one side has no names and nothing else could be meant."""
     names = model.feature_names
-    d = len(model.coef)
+    d = model.coef.shape[-1]
     if given:
         if len(given) != d:
             raise ValueError(f"--features names {len(given)} columns, but the model has {d}")
@@ -55,12 +59,25 @@ def _may_be_in_file_order(names: Sequence[str] | None) -> bool:
     return list(names) == sorted(names, key=lambda name: (len(name), name))  # 9 before 10
 
 
-def _as_csv(fitted: np.ndarray) -> str:
-    text = "\n".join(["prediction", *map(repr, fitted.tolist()), ""])
-    return text.replace("nan", '""')  # an empty cell is quoted, since readers pass over blank lines
+def _headings(model: Fitted) -> list[str]:
+    if isinstance(model, fastgd.Result):
+        return ["prediction"]
+    names = model._labels()
+    if len(set(names)) < len(names):
+        names = tuple(f"{name} ({position})" for position, name in enumerate(names, 1))
+    return [f"prediction[{name}]" for name in names]
 
 
-def _write(fitted: np.ndarray, path: str | None) -> None:
+def _as_csv(fitted: pd.DataFrame) -> str:
+    header = io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow(fitted.columns)
+    columns = [map(repr, cells.tolist()) for _, cells in fitted.items()]
+    text = "\n".join([*map(",".join, zip(*columns, strict=True)), ""])
+    # An empty cell is quoted, since readers pass over blank lines.
+    return header.getvalue() + text.replace("nan", '""')
+
+
+def _write(fitted: pd.DataFrame, path: str | None) -> None:
     if path is None or path == "-":
         sys.stdout.write(_as_csv(fitted))
         return
@@ -68,14 +85,14 @@ def _write(fitted: np.ndarray, path: str | None) -> None:
     if suffix == ".xlsx":
         require("openpyxl", "excel")
         with replacing(path) as temporary, temporary.open("wb") as file:
-            pd.DataFrame({"prediction": fitted}).to_excel(file, index=False)
+            fitted.to_excel(file, index=False)
     elif suffix in (".parquet", ".pq"):
         require("pyarrow", "parquet")
         with replacing(path) as temporary, temporary.open("wb") as file:
-            pd.DataFrame({"prediction": fitted}).to_parquet(file, index=False)
+            fitted.to_parquet(file, index=False)
     else:
         with replacing(path) as temporary:
-            temporary.write_text(_as_csv(fitted))
+            temporary.write_text(_as_csv(fitted), encoding="utf-8")
 
 
 def run(flags: argparse.Namespace) -> None:
@@ -95,4 +112,4 @@ def run(flags: argparse.Namespace) -> None:
             f"fastgd: {count:,} of {len(X):,} rows lack a feature and are left empty",
             file=sys.stderr,
         )
-    _write(fitted, flags.output)
+    _write(pd.DataFrame(fitted, columns=_headings(model)), flags.output)

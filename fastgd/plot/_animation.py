@@ -10,7 +10,15 @@ from PIL import Image
 
 from fastgd._files import FilePath, replacing
 from fastgd._result import Result
-from fastgd.plot._canvas import PLAIN, Axes, drawn_rows, has_wide_gaps, hidden_axes, names
+from fastgd.plot._canvas import (
+    PLAIN,
+    Axes,
+    drawn_rows,
+    has_wide_gaps,
+    hidden_axes,
+    names,
+    refuse_several_targets,
+)
 from fastgd.plot._curves import cost
 from fastgd.plot._model import Scene
 
@@ -94,6 +102,7 @@ def _write(
 
 def animate_cost(result: Result, path: FilePath, *, frames: int = 40) -> Path:
     """Write a GIF of the cost falling, titled with the step and the equation."""
+    refuse_several_targets(result)
     history = result.history
     ax = cost(result, ax=hidden_axes())
     ax.lines[0].set_alpha(0.15)
@@ -114,6 +123,7 @@ def animate_cost(result: Result, path: FilePath, *, frames: int = 40) -> Path:
 
 def animate_fit(result: Result, X: Any, y: Any, path: FilePath, *, frames: int = 40) -> Path:
     """Write a GIF of the line or plane moving; with more features, of the predictions."""
+    refuse_several_targets(result)
     scene = Scene(result, X, y, hidden_axes(solid=len(result.coef) == 2))
     # The axes must hold the first and the last frame, unless the last has blown up.
     ends = [scene.draw(0)]

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from fastgd._files import FilePath, replacing
 from fastgd._history import default_names
 from fastgd._interrupts import holding_interrupts
+from fastgd._multi_result import MultiResult
 from fastgd._result import Result
 from fastgd._status import Status
 
@@ -82,8 +83,17 @@ def marked(label: str, result: Result) -> str:
     return f"{label}, diverged" if result.status == Status.DIVERGED else label
 
 
+def refuse_several_targets(result: object) -> None:
+    if isinstance(result, MultiResult):
+        raise TypeError(
+            f"this result has {len(result)} targets: draw one of them, such as result[0]. "
+            "cost, path and weights also take a mapping of labels to several"
+        )
+
+
 def labelled(results: Mapping[Any, Result]) -> list[tuple[str, Result, Any]]:
     """Each with its label as text, and a colour."""
+    refuse_several_targets(results)
     if not results or not all(isinstance(each, Result) for each in results.values()):
         raise TypeError("pass a Result, or a mapping of one or more labels to Results")
     colours = distinct_colours(len(results))

@@ -7,7 +7,7 @@ import numpy as np
 from fastgd._data.data import Block
 from fastgd._prediction import matching_data
 from fastgd._result import Result
-from fastgd.plot._canvas import PLAIN, Axes, axes, legend, names
+from fastgd.plot._canvas import PLAIN, Axes, axes, legend, names, refuse_several_targets
 
 _MOST_POINTS = 3000  # enough to show the cloud's shape; more would slow every frame of a GIF
 _SMALL_DOTS_FROM = 1000  # points; so many large dots would merge into a blot
@@ -86,6 +86,7 @@ def fit(result: Result, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     One feature gives the line before and after. Two give the plane, and need 3-D axes.
     More give predicted against actual values. Large data is thinned.
     """
+    refuse_several_targets(result)
     scene = Scene(result, X, y, axes(ax, solid=len(result.coef) == 2))
     if scene.d == 1:
         before = scene.draw(0, color="grey", linestyle="--", label="before")

@@ -17,6 +17,7 @@ from fastgd.plot._canvas import (
     drawn_rows,
     has_wide_gaps,
     legend,
+    refuse_several_targets,
     short_numbers,
     step_axis,
 )
@@ -44,6 +45,7 @@ def sweep(
     A mapping of labels to sweeps gives their curves together. With `best_cost`, such as
     `fastgd.fit(X, y).cost`, costs are shown as the gap to it.
     """
+    refuse_several_targets(runs)
     if kind is not None and kind not in _KINDS:
         raise ValueError(f"kind must be one of {', '.join(map(repr, _KINDS))}, not {kind!r}")
     if isinstance(runs, Mapping):

@@ -462,3 +462,43 @@ def test_a_point_among_decimal_commas_is_refused(cli, thousands):
     content = "x;y\n1,5;1\n2.5;2\n3,5;4\n"
     output = cli("fit", "t.csv", "--decimal", ",", *thousands, content=content, status=1)
     assert "'2.5' is not a plain number" in output.err
+
+
+TWO_TARGETS = "fit", "t.csv", "--target", "price", "--target", "SIZE"
+
+
+def test_several_targets_print_a_list(cli):
+    reports = json.loads(cli(*TWO_TARGETS, "--json", "--validation", "t.csv").out)
+    for report, name in zip(reports, ["price", "size"], strict=True):
+        expected = least_squares(FRAME[["floor area"]], FRAME[name])
+        assert_allclose([report["intercept"], report["coef"]["floor area"]], expected)
+    assert "Targets         price, size\n" in cli(*TWO_TARGETS).out
+
+
+def test_several_targets_are_saved_resumed_and_predicted(cli):
+    steps = "--learning-rate", 1e-4, "--tol", 0, "--json"
+    cli(*TWO_TARGETS, *steps, "--max-iter", 5, "--save", "m.npz")
+    resumed = cli("fit", "t.csv", "--resume", "m.npz", "--max-iter", 9, "--save", "m.npz", "--json")
+    assert resumed.out == cli(*TWO_TARGETS, *steps, "--max-iter", 9).out
+    output = cli("predict", "m.npz", "t.csv", content=CLEAN.replace(",72,", ",,"))
+    fitted = pd.read_csv(io.StringIO(output.out))
+    assert list(fitted) == ["prediction[price]", "prediction[size]"]
+    expected = fastgd.load("m.npz").predict(FRAME)
+    expected[1] = np.nan
+    assert_allclose(fitted, expected)
+
+
+def test_a_gap_in_one_target_leaves_the_row_out_for_all(cli):
+    output = cli(*TWO_TARGETS, "--json", content=CLEAN.replace("1900", ""))
+    assert [report["n_rows"] for report in json.loads(output.out)] == [5, 5]
+
+
+def test_bad_choices_of_several_targets(cli):
+    assert "named twice" in cli(*TWO_TARGETS, "--target", "price", status=1).err
+    assert "besides the targets" in cli(*TWO_TARGETS, "--target", "2", status=1).err
+
+
+def test_each_target_gets_its_pictures(cli, tmp_path):
+    cli("fit", "t.csv", "--target", 4, "--target", 1, "--plot", "out", content="../" + CLEAN)
+    names = sorted(path.name for path in (tmp_path / "out").glob("*fit.png"))
+    assert names == ["1_price_fit.png", "2__size_fit.png"]
