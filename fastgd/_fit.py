@@ -7,13 +7,13 @@ from typing import Any, Protocol, Unpack, overload
 from fastgd._data import has_several_columns
 from fastgd._diagnostics import divergence_message, warning_message
 from fastgd._driver import run
+from fastgd._interrupts import holding_interrupts
 from fastgd._multi_result import MultiResult
 from fastgd._options import Options
 from fastgd._plan import make_plan
 from fastgd._progress import Progress
 from fastgd._result import Result
 from fastgd._status import ConvergenceWarning, DivergenceError, Status
-from fastgd._targets.fitting import fit_several
 
 
 class _Frame(Protocol):
@@ -91,6 +91,9 @@ def fit(X: Any, y: Any, **options: Unpack[Options]) -> Result | MultiResult:
     """
     result = options.get("resume")
     if has_several_columns(y) or isinstance(result, MultiResult):
+        with holding_interrupts():  # only now, so that a single fit does not wait for it
+            from fastgd._targets.fitting import fit_several
+
         return fit_several(X, y, options)
     try:
         plan = make_plan(X, y, options)

@@ -1,6 +1,5 @@
 """What a fit of several targets returns, and `load`, which reads either kind of result."""
 
-import difflib
 import functools
 import operator
 from collections.abc import Iterator, Sequence
@@ -91,6 +90,8 @@ class MultiResult(Sequence[Result]):
         if self.target_names is None:
             raise KeyError(f"there is no target {name!r}: y had no names, so give a position")
         if name not in self._positions:
+            import difflib
+
             close = difflib.get_close_matches(name, self.target_names, n=1)
             hint = f"; did you mean {close[0]!r}?" if close else ""
             raise KeyError(f"there is no target {name!r}{hint}")

@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,8 @@ from fastgd._data.compression import (
     trusted_cholesky,
 )
 from fastgd._data.convert import ColumnList, Labels, Names
-from fastgd._data.data import BLOCK_CELLS, Block, Data, Merge, T
-from fastgd._data.dense import Dense
-from fastgd._data.fingerprints import as_fingerprints, column_keys, row_keys, xor_halves
+from fastgd._data.data import Block, Data, Merge, T
+from fastgd._data.fingerprints import as_fingerprints, column_keys
 from fastgd._data.in_memory import check_length, local_data
 from fastgd._data.local import Local
 from fastgd._data.names import check_same_index
@@ -23,19 +22,14 @@ from fastgd._data.solves import back_solve_all, half_solve_all, squared_norms
 from fastgd._data.sparse import Sparse
 from fastgd._data.statistics import Compression
 from fastgd._data.tables import as_table
+from fastgd._data.target_pass import Table, blocks_with, target_moments
 from fastgd._data.targets import (
     Targets,
     TargetStatistics,
     block_sums,
-    centred_products,
     joint_statistics,
 )
 from fastgd._linalg.factor import Factor
-
-Table = np.ndarray | ColumnList
-
-# Blocks for matrix products are large, since each call of BLAS has to start its threads.
-_PRODUCT_CELLS, _LEAST_PRODUCT_ROWS = 2**20, 512
 
 
 def local_targets(
@@ -48,45 +42,6 @@ def local_targets(
     return LocalTargets(features, table, names)
 
 
-def blocks_with(features: Local, table: Table, rows: int | None = None) -> Iterator[Block]:
-    """Those of `features`, with the rows of `table` for y. By default they suit products."""
-    if rows is None:
-        row_cells = features.cells // features.n + table.shape[1]
-        rows = max(_PRODUCT_CELLS // row_cells, _LEAST_PRODUCT_ROWS)
-        if features.is_sparse:  # each block's products are as long as d, however few its entries
-            rows = max(rows, features.d)
-    for number, block in enumerate(features.blocks_of_rows(rows)):
-        own = table[number * rows : (number + 1) * rows]
-        yield block._replace(y=own.astype(float, copy=False))
-
-
-def target_products(
-    features: Local, table: Table, means: np.ndarray, with_products: bool
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """The pass over X and all targets together: their digests, and their products with X.
-
-    With i for the rows, w for their weights, c for the column means of X and t for a target:
-
-        digests[t] = sum(key(i) * bits(table[i, t])), modulo 2**64, as in `_kernels.statistics`
-        products[t, j] = sum(w[i] * (table[i, t] - means[t]) * (X[i, j] - c[j]))
-
-    The cells have been checked. Without `with_products`, X is not read.
-    """
-    count, centre = table.shape[1], features.column_means()[:-1]
-    digests = np.zeros(count, np.uint64)
-    products = np.zeros((count, features.d)) if with_products else None
-    top = 0
-    for block in blocks_with(features, table):
-        digests += np.einsum("i,it->t", row_keys(top, len(block.y)), xor_halves(block.y))
-        top += len(block.y)
-        if products is not None:
-            deviations = block.y - means
-            if features.is_weighted:
-                deviations *= block.weight[:, None]
-            products += centred_products(*block.centred(centre), deviations)
-    return digests, products
-
-
 class LocalTargets(Targets):
     features: Local
 
@@ -96,22 +51,9 @@ class LocalTargets(Targets):
         self._selection: tuple[np.ndarray, LocalTargets] | None = None
 
     def compute_statistics(self, with_covariance: bool) -> TargetStatistics:
-        features, argument = self.features, self.features.labels.y
-        of_features = features.statistics(with_covariance)
-        labels = Labels(argument, argument, self.names)
-        as_columns = Dense(
-            self.table, features.y, features.sample_weight, labels, features.n_threads
-        )
-        moments = as_columns.compute_statistics(with_covariance=False)
-        mean, variance = moments.mean[:-1], moments.variance[:-1]
-        mean_error = np.broadcast_to(moments.mean_error, self.count + 1)[:-1]
-
-        digests, covariance = target_products(features, self.table, mean, with_covariance)
-        if covariance is not None:
-            covariance /= of_features.weight
-            covariance -= np.outer(mean_error, np.asarray(of_features.mean_error)[:-1])
-            covariance[variance == 0] = 0
-            covariance[:, of_features.variance[:-1] == 0] = 0
+        of_features = self.features.statistics(with_covariance)
+        found = target_moments(self.features, self.table, self.names, with_covariance)
+        mean, mean_error, variance, digests, covariance = found
         # Zeros add nothing to a fingerprint, so each target adds its own terms to that of X.
         fingerprints = as_fingerprints(digests * self._target_key())
         fingerprints += np.uint64(of_features.fingerprint)
@@ -167,12 +109,6 @@ class LocalTargets(Targets):
     def column(self, number: int) -> np.ndarray:
         table = self.table
         return table.columns[number] if isinstance(table, ColumnList) else table[:, number]
-
-    def rows_of(self, numbers: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        """These targets in blocks, each with the number of its first row."""
-        rows = max(BLOCK_CELLS // self.count, _LEAST_PRODUCT_ROWS)
-        for top in range(0, self.features.n, rows):
-            yield top, self.table[top : top + rows][:, numbers]
 
     def select(self, number: int | None, columns: np.ndarray) -> Data:
         if self._selection is None or not np.array_equal(self._selection[0], columns):

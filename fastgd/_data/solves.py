@@ -26,7 +26,10 @@ def half_solve_all(factor: Factor, gradients: np.ndarray) -> np.ndarray:
 
 def back_solve_all(factor: Factor, halves: np.ndarray) -> np.ndarray:
     columns = _independent(factor)
+    solved = lapack.dtrtrs(factor.square, halves.T)[0].T if halves.size else halves.copy()
+    solved /= factor.scale[columns]
+    if isinstance(columns, slice):
+        return solved
     steps = np.zeros((len(halves), len(factor.scale)))
-    if halves.size:
-        steps[:, columns] = lapack.dtrtrs(factor.square, halves.T)[0].T / factor.scale[columns]
+    steps[:, columns] = solved
     return steps

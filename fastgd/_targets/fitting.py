@@ -9,6 +9,7 @@ import numpy as np
 from fastgd._diagnostics import divergence_message, warning_message
 from fastgd._kernels.threads import usable_threads
 from fastgd._multi_result import MultiResult
+from fastgd._options import Settings
 from fastgd._plan import Plan
 from fastgd._progress import Progress
 from fastgd._result import Result
@@ -30,8 +31,7 @@ def fit_several(X: Any, y: Any, options: Mapping[str, Any]) -> MultiResult:
         problem = Problem(X, y, options)
         solved, jobs = _begin(problem)
         try:
-            with Progress(problem.settings.progress, sum(job.steps for job in jobs)) as progress:
-                run_jobs(jobs, usable_threads(problem.settings.n_threads), progress)
+            _run(problem.settings, jobs)
         except KeyboardInterrupt:
             result = _result(problem, solved, jobs)
             raise
@@ -53,6 +53,12 @@ def _begin(problem: Problem) -> tuple[list[Part], list[Job]]:
         is_left[solved.places] = False
     jobs = jobs_for(problem, np.flatnonzero(is_left), usable_threads(problem.settings.n_threads))
     return [] if solved is None else [solved], jobs
+
+
+def _run(settings: Settings, jobs: list[Job]) -> None:
+    if jobs:
+        with Progress(settings.progress, sum(job.steps for job in jobs)) as progress:
+            run_jobs(jobs, usable_threads(settings.n_threads), progress)
 
 
 def _result(problem: Problem, solved: list[Part], jobs: list[Job]) -> MultiResult:

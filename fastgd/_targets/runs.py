@@ -7,6 +7,7 @@ import numpy as np
 
 from fastgd._data import Targets
 from fastgd._data.local_targets import LocalTargets
+from fastgd._data.target_pass import in_blocks
 from fastgd._kernels.buffers import aligned_zeros
 from fastgd._kernels.layouts import Source, Staircase
 from fastgd._kernels.simd import LANES
@@ -81,8 +82,8 @@ class TargetRuns(Runs):
     def _in_lanes(self, targets: Targets) -> np.ndarray:
         assert isinstance(targets, LocalTargets)
         y = self._room_for(targets.features.n)
-        for top, rows in targets.rows_of(self._numbers):
-            _fill(y, top, rows)
+        for top, rows in in_blocks(targets.table):
+            _fill(y, top, rows[:, self._numbers])
         return y
 
 
