@@ -72,7 +72,7 @@ class CohortJob(Job):
         self._work: Runs | Part = runs  # as in a `SoloJob`
         self.steps = runs.count * runs.plan.task.stop.max_iter
         is_long = _cost_model.thread_pays(_seconds(runs.plan, runs.lanes))
-        self.wants_thread = is_long and method is not ParallelCohort
+        self.wants_thread = is_long and not issubclass(method, ParallelCohort)
 
     def run(self, report: Report) -> None:
         assert isinstance(self._work, Runs)

@@ -16,7 +16,7 @@ from fastgd._sweeps.grid import Family
 from fastgd._sweeps.jobs import JobMaker, SoloJob, wants_thread
 from fastgd._sweeps.methods import ClosedFormCohort
 from fastgd._sweeps.pool import Job, Report
-from fastgd._sweeps.runs import Runs
+from fastgd._sweeps.runs import Runs, in_groups
 from fastgd._targets.problem import Problem
 from fastgd._targets.runs import TargetRuns
 
@@ -79,7 +79,22 @@ class _CohortMaker(JobMaker):
 def jobs_for(problem: Problem, numbers: np.ndarray, threads: int) -> list[Job]:
     if problem.task.textbook is None or problem.resume is not None:
         return [TargetJob(problem, each, problem.settings_of(each)) for each in numbers.tolist()]
-    return _CohortMaker(problem, _with_chosen_values(problem, numbers), threads).jobs()
+    family = _with_chosen_values(problem, numbers)
+    if problem.targets.features.is_distributed and (job := _job_on_chunks(problem, family)):
+        return [job]
+    return _CohortMaker(problem, family, threads).jobs()
+
+
+def _job_on_chunks(problem: Problem, family: Family) -> Job | None:
+    """For steps that read the chunks. Reading is so slow that even two targets should share it."""
+    from fastgd._targets.chunked_cohort import chunked_job
+
+    plan = problem.plan(None, family.settings)
+    if plan.task.is_compressed or plan.settings.average or problem.held_out is not None:
+        return None
+    settings = family.settings._replace(max_iter=plan.settings.max_iter)
+    family, is_real = in_groups(family._replace(settings=settings))
+    return chunked_job(TargetRuns(problem, problem.planner(None), plan, family, is_real))
 
 
 def _with_chosen_values(problem: Problem, numbers: np.ndarray) -> Family:

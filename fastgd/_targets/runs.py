@@ -26,11 +26,11 @@ class TargetRuns(Runs):
         self, problem: Problem, planner: Planner, plan: Plan, family: Family, is_real: np.ndarray
     ) -> None:
         super().__init__(planner, plan, family, is_real)
-        self._problem, self._numbers = problem, family.places
+        self._problem, self.targets, self._numbers = problem, problem.targets, family.places
 
     def task(self, run: int) -> Task:
         """Its data is made anew each time, since that holds a copy of the target."""
-        task, data = super().task(run), self._problem.targets.data(self._numbers.item(run))
+        task, data = super().task(run), self.targets.data(self._numbers.item(run))
         return task._replace(objective=dataclasses.replace(task.objective, data=data))
 
     def thresholds(self) -> np.ndarray:
@@ -51,30 +51,32 @@ class TargetRuns(Runs):
         return self._problem.identities(self._numbers)
 
     def target_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        statistics = self._problem.targets.statistics()
+        statistics = self.targets.statistics()
         return statistics.mean[self._numbers], statistics.variance[self._numbers]
 
     def mode_targets(self) -> np.ndarray:
         objective = self.objective(0)
         length = len(objective.spectrum.modes.target)
-        table = _compressed(self._problem.targets, self._numbers, length)
+        table = _compressed(self.targets, self._numbers, length)
         return objective.loss.multiple**0.5 * table.T
 
     def own_source(self, source: Source, is_held_out: bool = False) -> Source:
-        targets = self._problem.held_out if is_held_out else self._problem.targets
+        targets = self._problem.held_out if is_held_out else self.targets
         assert targets is not None
         if isinstance(source.X, Staircase):
             table = _compressed(targets, self._numbers, source.samples.n)
             table *= targets.compression().weight ** 0.5
             y = self._room_for(len(table))
             _fill(y, 0, table)
+        elif targets.features.is_distributed:
+            return source  # its rows are read where they lie
         else:
             y = self._in_lanes(targets) if is_held_out else self._training_lanes
         return source._replace(samples=source.samples._replace(y=y.reshape(-1, LANES)))
 
     @functools.cached_property
     def _training_lanes(self) -> np.ndarray:
-        return self._in_lanes(self._problem.targets)  # for batches, and for passes over all rows
+        return self._in_lanes(self.targets)  # for batches, and for passes over all rows
 
     def _room_for(self, rows: int) -> np.ndarray:
         return aligned_zeros(self.groups * rows, LANES).reshape(self.groups, rows, LANES)

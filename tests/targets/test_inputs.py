@@ -74,6 +74,9 @@ def test_a_sparse_frame_has_the_fingerprints_of_single_fits():
         {"learning_rate": 0.05, "max_iter": 4, "tol": 0, "engine": "fused"},
         {"learning_rate": 0.05, "max_iter": 40, "tol": 0, "engine": "gram"},
         {"validation": (CHUNKED, Y[::-1])},
+        {"optimizer": "adam", "loss": "huber", "l1": 0.1, "l2": 0.2, "max_iter": 4, "tol": 0},
+        {"optimizer": "gd", "standardize": True, "tol": 1e-5, "engine": "fused"},
+        {"learning_rate": 0.05, "max_iter": 3, "tol": 0, "engine": "fused", "average": True},
     ],
 )
 def test_dask_options(options):

@@ -113,6 +113,7 @@ def test_runs_one_by_one_share_the_compression_and_the_modes(calls):
         ((200, 5), {}, 2),
         ((200, 5), {"l1": 0.1}, 1),
         ((200, 5), {"learning_rate": 0.01, "max_iter": 1000, "tol": 0}, 1),
+        ((200, 5), {"learning_rate": 0.01, "max_iter": 3, "tol": 0, "engine": "fused"}, 5),
     ],
 )
 def test_dask_chunks_are_read_for_all_targets(shape, options, most):

@@ -103,7 +103,7 @@ def _on_chunk(
     return function(open_chunk(X, y, w, labels, n_threads=1))
 
 
-def _chunk_sums(
+def chunk_sums(
     loss: Loss, centre: np.ndarray | None, with_target: bool, weights: np.ndarray, chunk: Local
 ) -> np.ndarray:
     gradient_pass = chunk.gradient_pass(loss, centre, is_repeated=True, with_target=with_target)
@@ -114,13 +114,13 @@ def _chunk_sums(
 class _ChunkedPass(GradientPass):
     """Only unpadded arrays travel, since a worker's vectors may have another width."""
 
-    def __init__(self, data: "Chunked", chunk_sums: Callable[..., np.ndarray]) -> None:
+    def __init__(self, data: "Chunked", of_chunk: Callable[..., np.ndarray]) -> None:
         super().__init__(data.d)
-        self._data, self._chunk_sums = data, chunk_sums
+        self._data, self._of_chunk = data, of_chunk
         self.padded_sums = np.zeros_like(self.padded_weights)
 
     def run(self) -> None:
-        task = functools.partial(self._chunk_sums, self.weights.copy())
+        task = functools.partial(self._of_chunk, self.weights.copy())
         self.sums[:] = self._data.over_chunks(task, np.add)
 
 
@@ -201,7 +201,7 @@ class Chunked(Data):
         is_repeated: bool = False,
         with_target: bool = True,
     ) -> GradientPass:
-        return _ChunkedPass(self, functools.partial(_chunk_sums, loss, centre, with_target))
+        return _ChunkedPass(self, functools.partial(chunk_sums, loss, centre, with_target))
 
     def select(self, columns: np.ndarray | None, reweigh: Reweigh | None = None) -> Data:
         return _Selection(self, columns, reweigh)
