@@ -17,7 +17,11 @@ from fastgd._status import ConvergenceWarning, DivergenceError, Status
 
 
 class _Frame(Protocol):
-    def __dataframe__(self) -> Any: ...
+    @property
+    def columns(self) -> object: ...
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
 
 
 # An array's type does not tell its shape, so checkers take it for one target.
