@@ -1,0 +1,131 @@
+"""Several targets in this process."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastgd._data.compression import (
+    LEAST_UNEXPLAINED,
+    compress_blocks,
+    trusted_cholesky,
+)
+from fastgd._data.convert import ColumnList, Labels, Names
+from fastgd._data.data import Block, Data, Merge, T
+from fastgd._data.fingerprints import as_fingerprints, column_keys
+from fastgd._data.in_memory import check_length, local_data
+from fastgd._data.local import Local
+from fastgd._data.names import check_same_index
+from fastgd._data.solves import back_solve_all, half_solve_all, squared_norms
+from fastgd._data.sparse import Sparse
+from fastgd._data.statistics import Compression
+from fastgd._data.tables import as_table
+from fastgd._data.target_pass import Table, blocks_with, target_moments
+from fastgd._data.targets import (
+    Targets,
+    TargetStatistics,
+    block_sums,
+    joint_statistics,
+)
+from fastgd._linalg.factor import Factor
+
+
+def local_targets(
+    X: Any, y: Any, sample_weight: Any, labels: Labels, n_threads: int | None, names: Names | None
+) -> "LocalTargets":
+    features = local_data(X, None, sample_weight, labels, n_threads)
+    table = as_table(y, labels.y).cells
+    check_length(features.n, table.shape[0], labels.y, labels)
+    check_same_index((labels.X, X), (labels.y, y), ("sample_weight", sample_weight))
+    return LocalTargets(features, table, names)
+
+
+class LocalTargets(Targets):
+    features: Local
+
+    def __init__(self, features: Local, table: Table, names: Names | None) -> None:
+        super().__init__(features, table.shape[1], names)
+        self.table = table
+        self._selection: tuple[np.ndarray, LocalTargets] | None = None
+
+    def compute_statistics(self, with_covariance: bool) -> TargetStatistics:
+        of_features = self.features.statistics(with_covariance)
+        found = target_moments(self.features, self.table, self.names, with_covariance)
+        mean, mean_error, variance, digests, covariance = found
+        # Zeros add nothing to a fingerprint, so each target adds its own terms to that of X.
+        fingerprints = as_fingerprints(digests * self._target_key())
+        fingerprints += np.uint64(of_features.fingerprint)
+        return TargetStatistics(mean, mean_error, variance, fingerprints, covariance)
+
+    def _target_key(self) -> np.ndarray:
+        if type(self.features) is Sparse:  # it hashes y as both columns of a dense table
+            return column_keys(2).sum(keepdims=True)
+        return column_keys(self.features.d + 1)[-1:]
+
+    def compute_compression(self) -> Compression:
+        """As `compress` does it for one target."""
+        features = self.features
+        joint = joint_statistics(features.statistics(features.is_tall), self.statistics())
+        factor = trusted_cholesky(features) if features.is_tall else None
+        if factor is None:
+            return compress_blocks(self._map_reduce_dense, joint, features.d)
+        rows = np.zeros((factor.rank + 1, features.d + self.count))
+        rows[:-1, : features.d] = factor.rows()
+        explained, unexplained = self._explained_by(factor)
+        rows[:-1, features.d :] = explained.T
+        rows[-1, features.d :] = np.sqrt(unexplained.clip(0))
+        return Compression(joint.weight, joint.mean, rows, joint.mean_error)
+
+    def _explained_by(self, factor: Factor) -> tuple[np.ndarray, np.ndarray]:
+        """Each target's coordinates along the factor's rows, and the variance that is left."""
+        statistics, features = self.statistics(with_covariance=True), self.features
+        assert statistics.covariance is not None
+        explained = half_solve_all(factor, statistics.covariance)
+        unexplained = statistics.variance - squared_norms(explained)
+        (numbers,) = (unexplained < LEAST_UNEXPLAINED * statistics.variance).nonzero()
+        if len(numbers):  # the difference has cancelled, so measure the residuals themselves
+            coef = back_solve_all(factor, explained[numbers])
+            weights = np.column_stack([coef, statistics.mean[numbers]])
+            means = self.sums(numbers, weights, features.column_means(), with_gradient=True)
+            means /= features.statistics().weight
+            excess = half_solve_all(factor, means[:, :-2])
+            explained[numbers] = coef @ factor.rows().T - excess
+            unexplained[numbers] = means[:, -1] - means[:, -2] ** 2 - squared_norms(excess)
+        return explained, unexplained
+
+    def _map_reduce_dense(self, function: Callable[[Block], T], merge: Merge) -> T:
+        blocks = blocks_with(self.features, self.table, self.features.dense_block_rows)
+        return functools.reduce(merge, map(function, blocks))
+
+    def with_target(self, number: int | None) -> Local:
+        data = copy.copy(self.features)
+        if number is not None:
+            vars(data).pop("_target", None)  # a sparse matrix keeps y as a table too
+            data.y = data._vector(np.ascontiguousarray(self.column(number), float))
+        return data
+
+    def column(self, number: int) -> np.ndarray:
+        table = self.table
+        return table.columns[number] if isinstance(table, ColumnList) else table[:, number]
+
+    def select(self, number: int | None, columns: np.ndarray) -> Data:
+        if self._selection is None or not np.array_equal(self._selection[0], columns):
+            selected = LocalTargets(self.features.select(columns), self.table, self.names)
+            self._selection = columns, selected
+        return self._selection[1].data(number)
+
+    def over_parts(self, function: Callable[["LocalTargets"], T], merge: Merge) -> T:
+        return function(self)
+
+    def own_sums(
+        self, numbers: np.ndarray, weights: np.ndarray, centre: np.ndarray, with_gradient: bool
+    ) -> np.ndarray:
+        """`sums` over these rows."""
+        total = np.zeros((len(numbers), len(centre) + 1))
+        is_all = np.array_equal(numbers, np.arange(self.count))
+        for block in blocks_with(self.features, self.table) if len(numbers) else ():
+            own = block if is_all else block._replace(y=block.y[:, numbers])
+            total += block_sums(own, weights, centre, with_gradient)
+        return total
