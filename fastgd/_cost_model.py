@@ -187,6 +187,11 @@ def factors_at_once(data: Shape) -> bool:
     return factor_passes(data) <= max(_EASY_PASSES, _EASY_PASSES_BY_ASPECT / math.log(aspect))
 
 
+def factor_pays(data: Shape, targets: int) -> bool:
+    """Whether it does for so many targets, each of which it spares the conjugate gradients."""
+    return factor_passes(data) <= _EASY_PASSES * targets or factors_at_once(data)
+
+
 def uses_all_columns(data: Shape) -> bool:
     """Whether an L1 fit takes the Gram matrix of all columns at once, or of those in use."""
     if data.is_sparse or data.n <= _FEW_ROWS:

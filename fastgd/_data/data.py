@@ -216,14 +216,16 @@ class Data(abc.ABC):
 
     def statistics(self, with_covariance: bool = False) -> Statistics:
         """Taken once. This is also what finds NaN, infinity and negative weights."""
-        if self._statistics is None:
-            self._statistics = self._new_statistics(with_covariance)
-            if not self._statistics.weight:
+        statistics = self._statistics
+        if statistics is None or (with_covariance and statistics.covariance is None):
+            statistics = self.adopt(self._new_statistics(with_covariance))
+            if not statistics.weight:
                 raise ValueError(NO_WEIGHT)
-        elif with_covariance and self._statistics.covariance is None:
-            covariance = self._new_statistics(True).covariance
-            self._statistics = self._statistics._replace(covariance=covariance)
-        return self._statistics
+        return statistics
+
+    @property
+    def has_covariance(self) -> bool:
+        return self._statistics is not None and self._statistics.covariance is not None
 
     def _new_statistics(self, with_covariance: bool) -> Statistics:
         if self.origin is None:
@@ -235,9 +237,13 @@ class Data(abc.ABC):
         self.origin, self.compression = origin, None
         self._statistics = origin.statistics(with_covariance=False)
 
-    def adopt(self, statistics: Statistics) -> None:
-        """Remember statistics that were taken without the check of their weight."""
-        self._statistics = statistics
+    def adopt(self, statistics: Statistics) -> Statistics:
+        """Remember these, without the check of their weight. Later ones only add a covariance."""
+        if self._statistics is None:
+            self._statistics = statistics
+        elif self._statistics.covariance is None:
+            self._statistics = self._statistics._replace(covariance=statistics.covariance)
+        return self._statistics
 
     def column_means(self) -> np.ndarray:
         """As a `centre`."""

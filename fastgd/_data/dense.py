@@ -284,10 +284,6 @@ class Dense(Local):
             threads.launch(statistics.dense_statistics, self.threads, seconds, work, edges)
         return statistics.add_up(work.sums, self.d)
 
-    @property
-    def has_covariance(self) -> bool:
-        return self._statistics is not None and self._statistics.covariance is not None
-
     @functools.cached_property
     def rough_covariance(self) -> RoughCovariance | None:
         """From products in float32. That pass takes `statistics` along.
@@ -296,14 +292,12 @@ class Dense(Local):
         """
         if not cholesky(self._sample_gram(), _HOPELESS_CONDITION, self.n_threads):
             return None
-        found, squares = self.statistics_from(
-            functools.partial(self.shifted_sums, with_gram=True, product_type=np.float32)
-        )
-        if self._statistics is None and found.weight:
-            self.adopt(found._replace(covariance=None))
+        sums_about = functools.partial(self.shifted_sums, with_gram=True, product_type=np.float32)
+        found, sums = self.statistics_from(sums_about, self.typical_row())
         if found.covariance is None:
             return None
-        errors = np.sqrt(_ROUGH_ERROR * squares)
+        self.adopt(found._replace(covariance=None))
+        errors = np.sqrt(_ROUGH_ERROR * sums.moments[1] / sums.weight)  # squares about the shift
         is_in_range = np.abs(found.covariance.diagonal() - found.variance) <= errors**2
         return RoughCovariance(found.covariance, errors) if is_in_range.all() else None
 
@@ -326,7 +320,8 @@ class Dense(Local):
 
     def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
         lines = padded(self.d + 1) + 2  # the last two hold the derivatives and their errors
-        tile = aligned_zeros(lines, min(max(_EXTENDED_TILE_CELLS // self.d, 1), MAX_BAND_ROWS, self.n))
+        rows = min(_EXTENDED_TILE_CELLS // self.d, MAX_BAND_ROWS, self.n)
+        tile = aligned_zeros(lines, max(rows, 1))
         sums = aligned_zeros(sums_length(self.d), 2 * LANES)
         samples = self.samples()
         for edges in self.segments:

@@ -1,6 +1,7 @@
 """What dense and sparse data in this process have in common."""
 
 import abc
+import copy
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -196,6 +197,12 @@ class Local(Data):
         layout, centre = self._general_layout(centre)
         return Source(layout, self.samples(centre), loss)
 
+    def with_y(self, y: np.ndarray) -> "Local":
+        """A copy that shares X and all that was found of it. That includes the old statistics."""
+        data = copy.copy(self)
+        data.y = self._vector(y)
+        return data
+
     def select(self, columns: np.ndarray | None, reweigh: Reweigh | None = None) -> "Local":
         X = self.X if columns is None else self._take_columns(columns)
         weight = self.sample_weight
@@ -221,22 +228,18 @@ class Local(Data):
 
     def compute_statistics(self, with_covariance: bool) -> Statistics:
         sums_about = functools.partial(self.shifted_sums, with_gram=with_covariance)
-        statistics, _ = self.statistics_from(sums_about)
+        statistics, _ = self.statistics_from(sums_about, self.typical_row())
         return statistics
 
     def statistics_from(
-        self, sums_about: Callable[[np.ndarray], ShiftedSums]
-    ) -> tuple[Statistics, np.ndarray]:
-        """The shifted-data algorithm (Chan, Golub and LeVeque, 1983).
-
-        It also returns the mean squares about the shift, to which rounding errors are relative.
-        """
-        shift = self.typical_row()
+        self, sums_about: Callable[[np.ndarray], ShiftedSums], shift: np.ndarray
+    ) -> tuple[Statistics, ShiftedSums]:
+        """The shifted-data algorithm (Chan, Golub and LeVeque, 1983), and its last sums."""
         for attempt in range(1, _MOST_SHIFTS + 1):
             sums = sums_about(shift)
             self._check_sums(sums)
             if sums.weight == 0:
-                return Statistics(0.0, shift, 0 * shift, None, sums.fingerprint), 0 * shift
+                return Statistics(0.0, shift, 0 * shift, None, sums.fingerprint), sums
             offset, square, size = sums.moments / sums.weight
             variance = square - offset * offset
             cancelled = np.count_nonzero(variance < square / _MOST_CANCELLATION)
@@ -254,9 +257,10 @@ class Local(Data):
         if covariance is not None:
             centre_gram(covariance, sums.weight, offset)
             if np.count_nonzero(variance) < len(variance):
-                covariance[variance == 0] = covariance[:, variance == 0] = 0
+                is_constant = variance == 0
+                covariance[is_constant] = covariance[:, is_constant[: self.d + 1]] = 0
         found = Statistics(sums.weight, mean, variance, covariance, sums.fingerprint, mean_error)
-        return found, square
+        return found, sums
 
     def _check_sums(self, sums: ShiftedSums) -> None:
         """Any bad cell spoils the sums, so the cells are searched only then."""

@@ -1,6 +1,6 @@
 """Several targets in this process."""
 
-import copy
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -14,22 +14,24 @@ from fastgd._data.compression import (
 )
 from fastgd._data.convert import ColumnList, Labels, Names
 from fastgd._data.data import Block, Data, Merge, T
+from fastgd._data.dense import Dense
 from fastgd._data.fingerprints import as_fingerprints, column_keys
 from fastgd._data.in_memory import check_length, local_data
 from fastgd._data.local import Local
 from fastgd._data.names import check_same_index
-from fastgd._data.solves import back_solve_all, half_solve_all, squared_norms
 from fastgd._data.sparse import Sparse
-from fastgd._data.statistics import Compression
+from fastgd._data.statistics import Compression, Statistics
 from fastgd._data.tables import as_table
-from fastgd._data.target_pass import Table, blocks_with, target_moments
+from fastgd._data.target_blocks import Table, blocks_with, covariance_by_blocks
 from fastgd._data.targets import (
     Targets,
     TargetStatistics,
     block_sums,
     joint_statistics,
 )
+from fastgd._kernels.statistics import ShiftedSums
 from fastgd._linalg.factor import Factor
+from fastgd._linalg.solves import back_solve_all, half_solve_all, squared_norms
 
 
 def local_targets(
@@ -51,12 +53,46 @@ class LocalTargets(Targets):
         self._selection: tuple[np.ndarray, LocalTargets] | None = None
 
     def compute_statistics(self, with_covariance: bool) -> TargetStatistics:
-        of_features = self.features.statistics(with_covariance)
-        found = target_moments(self.features, self.table, self.names, with_covariance)
-        mean, mean_error, variance, digests, covariance = found
+        features = self.features
+        labels = Labels(features.labels.y, features.labels.y, self.names)
+        as_X = Dense(self.table, features.y, features.sample_weight, labels, features.n_threads)
+        if with_covariance and isinstance(features, Dense):
+            with contextlib.suppress(ValueError):  # the passes below name a bad cell's place
+                return self._by_one_pass(features, as_X)
+
+        of_features = features.adopt(features.compute_statistics(with_covariance))
+        sums_about = functools.partial(as_X.shifted_sums, with_gram=False)
+        found, sums = as_X.statistics_from(sums_about, as_X.typical_row())
+        covariance = None
+        if with_covariance and found.weight:
+            covariance = covariance_by_blocks(features, self.table, of_features, found)
+        return self._of_targets(found, sums, slice(self.count), of_features, covariance)
+
+    def _by_one_pass(self, features: Dense, as_X: Dense) -> TargetStatistics:
+        """The statistics kernel takes the targets as further columns, after the zeros for y."""
+        sums_about = functools.partial(features.shifted_sums, with_gram=True, targets=as_X)
+        shift = np.append(features.typical_row(), as_X.typical_row()[:-1])
+        found, sums = features.statistics_from(sums_about, shift)
+        own, targets = slice(features.d + 1), slice(features.d + 1, None)
+        of_features = features.adopt(found.of_columns(own))
+        covariance = None if found.covariance is None else found.covariance[targets, :-1]
+        return self._of_targets(found, sums, targets, of_features, covariance)
+
+    def _of_targets(
+        self,
+        found: Statistics,
+        sums: ShiftedSums,
+        columns: slice,
+        of_features: Statistics,
+        covariance: np.ndarray | None,
+    ) -> TargetStatistics:
+        """From a pass in which they were these `columns`."""
+        assert sums.digests is not None
         # Zeros add nothing to a fingerprint, so each target adds its own terms to that of X.
-        fingerprints = as_fingerprints(digests * self._target_key())
+        fingerprints = as_fingerprints(sums.digests[columns] * self._target_key())
         fingerprints += np.uint64(of_features.fingerprint)
+        _, mean, variance, _, _, mean_error = found.of_columns(columns)
+        assert isinstance(mean_error, np.ndarray)
         return TargetStatistics(mean, mean_error, variance, fingerprints, covariance)
 
     def _target_key(self) -> np.ndarray:
@@ -82,15 +118,15 @@ class LocalTargets(Targets):
         """Each target's coordinates along the factor's rows, and the variance that is left."""
         statistics, features = self.statistics(with_covariance=True), self.features
         assert statistics.covariance is not None
-        explained = half_solve_all(factor, statistics.covariance)
+        explained = half_solve_all(factor, statistics.covariance, features.n_threads)
         unexplained = statistics.variance - squared_norms(explained)
         (numbers,) = (unexplained < LEAST_UNEXPLAINED * statistics.variance).nonzero()
         if len(numbers):  # the difference has cancelled, so measure the residuals themselves
-            coef = back_solve_all(factor, explained[numbers])
+            coef = back_solve_all(factor, explained[numbers], features.n_threads)
             weights = np.column_stack([coef, statistics.mean[numbers]])
             means = self.sums(numbers, weights, features.column_means(), with_gradient=True)
             means /= features.statistics().weight
-            excess = half_solve_all(factor, means[:, :-2])
+            excess = half_solve_all(factor, means[:, :-2], features.n_threads)
             explained[numbers] = coef @ factor.rows().T - excess
             unexplained[numbers] = means[:, -1] - means[:, -2] ** 2 - squared_norms(excess)
         return explained, unexplained
@@ -100,11 +136,10 @@ class LocalTargets(Targets):
         return functools.reduce(merge, map(function, blocks))
 
     def with_target(self, number: int | None) -> Local:
-        data = copy.copy(self.features)
-        if number is not None:
-            vars(data).pop("_target", None)  # a sparse matrix keeps y as a table too
-            data.y = data._vector(np.ascontiguousarray(self.column(number), float))
-        return data
+        features = self.features
+        if number is None:
+            return features.with_y(features.y)
+        return features.with_y(np.ascontiguousarray(self.column(number), float))
 
     def column(self, number: int) -> np.ndarray:
         table = self.table

@@ -170,6 +170,11 @@ class Sparse(Local):
     def _target(self) -> Dense:
         return Dense(self.y[:, None], self.y, self.sample_weight, self.labels, self.n_threads)
 
+    def with_y(self, y: np.ndarray) -> Local:
+        data = super().with_y(y)
+        vars(data).pop("_target", None)
+        return data
+
     def _filled(self, block: Block) -> Dense:
         weight = block.weight if self.is_weighted else None
         return Dense(block.dense(), block.y, weight, self.labels, self.n_threads)

@@ -22,6 +22,15 @@ class Statistics(NamedTuple):
     fingerprint: int
     mean_error: np.ndarray | float = 0.0  # what rounding took from `mean`
 
+    def of_columns(self, columns: slice) -> "Statistics":
+        """With the same fingerprint."""
+        return self._replace(
+            mean=self.mean[columns],
+            variance=self.variance[columns],
+            covariance=None if self.covariance is None else self.covariance[columns, columns],
+            mean_error=np.broadcast_to(self.mean_error, len(self.mean))[columns],
+        )
+
 
 class RoughCovariance(NamedTuple):
     """That of `[X y]`. Entry i, j is off by less than `errors[i] * errors[j]`, as a rule."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgd._data.convert import Names
-from fastgd._data.data import Block, Data, Merge, T
+from fastgd._data.data import NO_WEIGHT, Block, Data, Merge, T
 from fastgd._data.statistics import Compression, Statistics
 
 
@@ -42,7 +42,7 @@ class Targets(abc.ABC):
 
     @abc.abstractmethod
     def compute_statistics(self, with_covariance: bool) -> TargetStatistics:
-        """Those of `features` are taken along. Use `statistics`, which remembers them."""
+        """`features` adopts its own from the same pass. Use `statistics`, which remembers them."""
 
     @abc.abstractmethod
     def compute_compression(self) -> Compression:
@@ -65,11 +65,18 @@ class Targets(abc.ABC):
     def statistics(self, with_covariance: bool = False) -> TargetStatistics:
         """Taken once. This is also what finds bad cells."""
         if self._statistics is None:
-            self._statistics = self.compute_statistics(with_covariance)
-        elif with_covariance and self._statistics.covariance is None:
+            self.adopt(self.compute_statistics(with_covariance))
+            if not self.features.statistics().weight:
+                raise ValueError(NO_WEIGHT)
+        assert self._statistics is not None
+        if with_covariance and self._statistics.covariance is None:
             covariance = self.compute_statistics(True).covariance
             self._statistics = self._statistics._replace(covariance=covariance)
         return self._statistics
+
+    def adopt(self, statistics: TargetStatistics) -> None:
+        """Remember these, without the check of their weight."""
+        self._statistics = statistics
 
     def compression(self) -> Compression:
         """Of X and then each target: any one of them, with X, has a compression of its own there.

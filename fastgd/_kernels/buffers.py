@@ -18,7 +18,7 @@ def aligned_zeros(rows: int, length: int, dtype: type = np.float64) -> np.ndarra
     """Padded rows that start on a vector boundary, so that no load straddles two cache lines."""
     width = padded(length)
     size = rows * width
-    room = np.zeros(size + 2 * LANES, dtype)
+    room: np.ndarray = np.zeros(size + 2 * LANES, dtype)
     address = ctypes.addressof(ctypes.c_char.from_buffer(room.data))  # `room.ctypes` is slower
     skip = -address % _VECTOR_BYTES // room.itemsize
     return room[skip : skip + size].reshape(rows, width)

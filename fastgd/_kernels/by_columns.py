@@ -43,7 +43,6 @@ from fastgd._kernels.single import step_vector
 from fastgd._kernels.step import Descent
 
 
-
 class ColumnBlocks(NamedTuple):
     """A `ColumnMajor` source, cut into the blocks of columns that threads share out."""
 

@@ -57,7 +57,7 @@ def descend_by_rows(
     burst: Burst,
     progress: Any,
 ) -> None:
-    """As `descend`, with `gradient_by_blocks` for its pass. Even and odd steps have their `turns`."""
+    """As `descend`, with the pass of `gradient_by_blocks`. Steps take the two `turns` in turn."""
     sealed, weights, status = seal(blocks), descent.weights, RUNNING
     while status == RUNNING:
         step = monitor.counters["step"]
@@ -80,7 +80,7 @@ def descend_by_columns(
     burst: Burst,
     progress: Any,
 ) -> None:
-    """Likewise. It begins with the fitted values at hand, and needs the rate of step `until` too."""
+    """Likewise, from fitted values that are at hand. It needs the rate of step `until` too."""
     sealed, sealed_scout, status = seal(blocks), seal(scout), RUNNING
     while status == RUNNING:
         step = monitor.counters["step"]

@@ -1,8 +1,9 @@
 """Column statistics of a dense table: moments, a Gram matrix and a fingerprint, in one pass.
 
-The columns are the d features, then y, and then any further targets. A *deviation* is a cell minus a `shift` near its column's
-mean. Only deviations are multiplied, so that large offsets cost no digits: see Chan, Golub and
-LeVeque, "Algorithms for computing the sample variance: analysis and recommendations" (1983).
+The columns are the d features, then y, and then any further targets. A *deviation* is a cell
+minus a `shift` near its column's mean. Only deviations are multiplied, so that large offsets cost
+no digits: see Chan, Golub and LeVeque, "Algorithms for computing the sample variance: analysis and
+recommendations" (1983).
 
 The fingerprint is part of the saved format. With `key` for `hash_key`, `bits` for `xor_halves` and
 w for the rows' weights, it is this sum over rows i and columns j, modulo 2**64:
@@ -70,7 +71,7 @@ class ShiftedSums(NamedTuple):
     moments: np.ndarray  # three rows: of the deviations, their squares and their absolute values
     gram: np.ndarray | None  # a row for each column, and a column for each up to y
     fingerprint: int
-    target_fingerprints: np.ndarray | None = None  # with each further target in place of y
+    digests: np.ndarray | None = None  # of dense columns, as in `BlockSums`
 
 
 def empty_block_sums(blocks: int, d: int, columns: int, with_gram: bool) -> BlockSums:
@@ -80,36 +81,34 @@ def empty_block_sums(blocks: int, d: int, columns: int, with_gram: bool) -> Bloc
     if not with_gram:
         return BlockSums(moments, digests, np.empty((blocks, 0, 0)))
     rows = padded(columns)
-    return BlockSums(moments, digests, aligned_zeros(blocks * rows, d + 1).reshape(blocks, rows, -1))
+    return BlockSums(
+        moments, digests, aligned_zeros(blocks * rows, d + 1).reshape(blocks, rows, -1)
+    )
 
 
 def add_up(sums: BlockSums, d: int) -> ShiftedSums:
     """Add the blocks in order, so that the number of threads changes no bit."""
-    _add_up(sums.moments, sums.digests, d)
-    moments = sums.moments[0].reshape(-1, _MOMENTS).T
-    fingerprints = sums.digests[0, d:-1]
+    fingerprint = _add_up(sums.moments, sums.digests, d)
+    moments, digests = sums.moments[0].reshape(-1, _MOMENTS).T, sums.digests[0, :-1]
     gram = None
     if sums.gram.size:
         add_up_and_mirror(sums.gram)
-        gram = sums.gram[0, : d + len(fingerprints), : d + 1]
-    weight = moments.item(_DEVIATION, -1)
-    return ShiftedSums(weight, moments[:, :-1], gram, fingerprints.item(0), fingerprints[1:])
+        gram = sums.gram[0, : len(digests), : d + 1]
+    return ShiftedSums(moments.item(_DEVIATION, -1), moments[:, :-1], gram, fingerprint, digests)
 
 
 @kernel
-def _add_up(moments: np.ndarray, digests: np.ndarray, d: int) -> None:
-    """Into the first block, in which the digest of each target becomes its fingerprint."""
+def _add_up(moments: np.ndarray, digests: np.ndarray, d: int) -> np.uint64:
+    """Into the first block. Returns the fingerprint."""
     for block in range(1, len(moments)):
         for at in range(moments.shape[1]):
             moments[0, at] += moments[block, at]
         for j in range(digests.shape[1]):
             digests[0, j] += digests[block, j]
-    of_weights = digests.shape[1] - 1
-    without_y = digests[0, of_weights]
-    for j in range(d):
-        without_y += _key(-1 - j) * digests[0, j]
-    for j in range(d, of_weights):
-        digests[0, j] = _key(0) * (without_y + _key(-1 - d) * digests[0, j])
+    terms = digests[0, -1]  # of the weights
+    for j in range(d + 1):
+        terms += _key(-1 - j) * digests[0, j]
+    return _key(0) * terms
 
 
 @subroutine

@@ -53,9 +53,9 @@ def _with_ridge(gram: np.ndarray, ridge: float) -> np.ndarray:
 
 def rough_covariance(data: Data) -> RoughCovariance | None:
     """Where that is the quicker way to a fit, and the exact one is not at hand."""
-    if not (isinstance(data, Dense) and is_rough_quicker(data)) or data.has_covariance:
+    if data.has_covariance or data.origin is not None:  # several targets share the exact one
         return None
-    return data.rough_covariance
+    return data.rough_covariance if isinstance(data, Dense) and is_rough_quicker(data) else None
 
 
 def known_covariance(data: Data) -> np.ndarray | None:
@@ -102,7 +102,9 @@ def factor_columns(data: Data, centre: np.ndarray, fit_intercept: bool, ridge: f
     gram = _with_ridge(gram_of(data, fit_intercept), ridge)
     max_condition = _MAX_SPARSE_CONDITION if data.is_sparse else MAX_CONDITION
     mean = data.statistics().mean
-    factor, is_enough = factor_gram(gram, mean, centre, data.gram_product, max_condition, data.n_threads)
+    factor, is_enough = factor_gram(
+        gram, mean, centre, data.gram_product, max_condition, data.n_threads
+    )
     if not is_enough:
         factor = completed(data, factor, centre, ridge)
     return _at_precision(data, centre, fit_intercept, factor)
@@ -115,7 +117,9 @@ def _by_rows(data: Data, fit_intercept: bool, ridge: float) -> RowSpace | None:
     transposed = Dense(rows.T, np.zeros(data.d), None, data.labels, data.n_threads)
     errors = worst_errors(data.statistics().mean, column_norms(rows))
     of_cells = _ROUNDED_CELL_ERROR * data.cell_errors() * (data.precision > EPS)
-    return row_space.by_gram(rows, transposed.gram_matrix(), ridge, errors, of_cells, data.n_threads)
+    return row_space.by_gram(
+        rows, transposed.gram_matrix(), ridge, errors, of_cells, data.n_threads
+    )
 
 
 def _is_resolved_by_cells(data: Data, factor: Factor) -> bool:

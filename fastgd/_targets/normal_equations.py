@@ -12,28 +12,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgd import _cost_model
-from fastgd._data import Data, Targets
+from fastgd._data import Targets
 from fastgd._data.compression import LEAST_UNEXPLAINED
 from fastgd._data.data import merge_extended
 from fastgd._data.local_targets import LocalTargets
-from fastgd._data.solves import back_solve_all, half_solve_all, squared_norms
 from fastgd._linalg.factor import Factor
+from fastgd._linalg.solves import back_solve_all, half_solve_all, squared_norms
 from fastgd._linalg.vectors import EPS
 from fastgd._objective import Objective
 from fastgd._options import DEFAULTS
 from fastgd._solvers import finishing
 from fastgd._solvers.rounding import column_error
 
-_PASSES_PER_TARGET = 25  # that a factor spares each: conjugate gradients need as many on easy data
 # Refinement in twice the precision is for the last bit, also of coefficients far below the largest.
 _REFINED_ERROR = EPS / 1000
-
-
-def factor_pays(data: Data, count: int) -> bool:
-    """For so many targets."""
-    is_repaid = _cost_model.factor_passes(data) <= _PASSES_PER_TARGET * count
-    return is_repaid or _cost_model.factors_at_once(data)
 
 
 class Solution(NamedTuple):
@@ -56,6 +48,7 @@ class NormalEquations:
         self._targets, self._objective = targets, objective
         self._statistics = statistics = targets.statistics()
         self._exact, data = objective.hessian.exact, objective.data
+        self._n_threads = data.n_threads
         self._has_intercept, multiple = objective.fit_intercept, objective.loss.multiple
         self._ridge = objective.penalty.l2 / multiple
         self._centre = objective.coordinates.centre
@@ -106,8 +99,8 @@ class NormalEquations:
         """From zero: the coefficients, and the part of each mean square that they account for."""
         products, factor = self._products(), self._exact.inverse
         if isinstance(factor, Factor):
-            half = half_solve_all(factor, products)
-            return back_solve_all(factor, half), squared_norms(half)
+            half = half_solve_all(factor, products, self._n_threads)
+            return back_solve_all(factor, half, self._n_threads), squared_norms(half)
         coef = self._solve_all(products)
         return coef, np.einsum("ij,ij->i", coef, products)
 
@@ -126,7 +119,8 @@ class NormalEquations:
     def _solve_all(self, gradients: np.ndarray) -> np.ndarray:
         inverse = self._exact.inverse
         if isinstance(inverse, Factor):
-            return back_solve_all(inverse, half_solve_all(inverse, gradients))
+            half = half_solve_all(inverse, gradients, self._n_threads)
+            return back_solve_all(inverse, half, self._n_threads)
         assert inverse is not None
         return np.array([inverse.solve(gradient) for gradient in gradients])
 

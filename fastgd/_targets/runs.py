@@ -7,7 +7,7 @@ import numpy as np
 
 from fastgd._data import Targets
 from fastgd._data.local_targets import LocalTargets
-from fastgd._data.target_pass import in_blocks
+from fastgd._data.target_blocks import in_blocks
 from fastgd._kernels.buffers import aligned_zeros
 from fastgd._kernels.layouts import Source, Staircase
 from fastgd._kernels.simd import LANES

@@ -4,9 +4,9 @@ import numpy as np
 
 from fastgd import _cost_model
 from fastgd._data import Targets
-from fastgd._data.solves import squared_norms
 from fastgd._history import History
 from fastgd._kernels.monitor import OVERFLOW
+from fastgd._linalg.solves import squared_norms
 from fastgd._objective import Objective
 from fastgd._objective.shared_curvature import serves_any_target
 from fastgd._prediction import r_squared_of_each
@@ -15,7 +15,7 @@ from fastgd._solvers.checkpoint import Checkpoint
 from fastgd._solvers.least_squares import LeastSquares
 from fastgd._status import Status
 from fastgd._sweeps.part import Endings, Part
-from fastgd._targets.normal_equations import NormalEquations, Solution, factor_pays
+from fastgd._targets.normal_equations import NormalEquations, Solution
 from fastgd._targets.problem import Problem
 
 
@@ -25,7 +25,7 @@ def _is_one_newton_step(problem: Problem) -> bool:
     stops_at_best = stop.tol > 0 and stop.max_iter > 0 and not stop.step_tol
     if problem.solver is not LeastSquares or problem.resume is not None or not stops_at_best:
         return False
-    return factor_pays(problem.targets.features, problem.count)
+    return _cost_model.factor_pays(problem.targets.features, problem.count)
 
 
 def first_pass(problem: Problem) -> None:

@@ -38,7 +38,7 @@ def calls(monkeypatch):
 
         monkeypatch.setattr(owner, name, counted)
 
-    count("dense statistics", Dense, "compute_statistics")
+    count("dense statistics", Dense, "shifted_sums")
     count("sparse statistics", Sparse, "compute_statistics")
     count("factors", factoring, "invert")
     count("SVDs", spectrum, "svd_above_noise")
@@ -50,14 +50,11 @@ def calls(monkeypatch):
     return counts
 
 
-OF_X_AND_Y = {"dense statistics": 2}  # one call for each
-
-
 @pytest.mark.parametrize("options", [{}, {"l2": 0.1, "sample_weight": np.arange(10_000)}])
 def test_large_easy_data_needs_no_pass_after_the_covariances(calls, options):
     X, Y = several(10_000, 30, COUNT)
     fits = fastgd.fit(X, Y, **options)
-    assert calls == OF_X_AND_Y | {"factors": 1}
+    assert calls == {"dense statistics": 1, "factors": 1}
     assert fits.converged
     assert_close(weights_of(fits[5]), least_squares(X, Y[:, 5], **options), 1e-12)
     assert calls["results"] == 1
@@ -88,14 +85,14 @@ def test_sparse_data(calls):
 @pytest.mark.parametrize("options", [{"l1": 0.01}, {"loss": "huber"}])
 def test_solvers_share_the_statistics_and_the_factor(calls, options):
     assert fastgd.fit(*several(200, 5, COUNT), **options).converged
-    assert calls["dense statistics"] == 2
+    assert calls["dense statistics"] == 1
     assert calls["factors"] <= 1
 
 
 @pytest.mark.parametrize("engine", ["fused", "gram", "spectral"])
 def test_a_rate_runs_in_lanes(calls, engine):
     fastgd.fit(*several(70, 6, COUNT), learning_rate=0.01, max_iter=50, tol=0, engine=engine)
-    assert calls["dense statistics"] == 2
+    assert calls["dense statistics"] == (2 if engine == "fused" else 1)
     assert calls["compressions"] == (engine != "fused")
     assert calls["SVDs"] == (engine == "spectral")
     assert calls["single runs"] == calls["results"] == 0

@@ -36,11 +36,11 @@ def _chunk_statistics(chunk: LocalTargets, with_compression: bool) -> ChunkStati
     """The columns are those of X and then the targets. The fingerprints end in that of X alone."""
     features = chunk.features
     try:
-        of_features = features.compute_statistics(with_compression and features.is_tall)
-        features.adopt(of_features)
-        of_targets = chunk.statistics(of_features.covariance is not None)
+        of_targets = chunk.compute_statistics(with_compression and features.is_tall)
     except CellError as fault:
         return ChunkStatistics(features.n, fault=fault)
+    chunk.adopt(of_targets)
+    of_features = features.statistics()
     return ChunkStatistics(
         n=features.n,
         cells=features.cells,
