@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse
 
 from fastgd._data import as_data
+from fastgd._data.column_pass import ColumnPass
 from fastgd._kernels import layouts
 from fastgd._kernels.losses import HALF_SQUARED, Huber
 from tests.reference import assert_close, loss_and_derivative, regression
@@ -45,6 +46,35 @@ def test_huber_loss_on_weighted_and_centred_rows(layout):
     gradient_pass = as_data(container(X), y, row_weight).gradient_pass(Huber(1.5), centre)
     assert isinstance(gradient_pass.source.X, layout)
     assert_sums_match(gradient_pass, X - centre[:-1], y, row_weight, ("huber", 1.5))
+
+
+@pytest.mark.parametrize("shape", [(45, 6001), (41, 8000)])
+def test_very_wide_columns(shape):
+    X, y = regression(*shape)
+    row_weight, centre = np.arange(len(y)) % 3 / 2, np.append(X.mean(axis=0), 0)
+    gradient_pass = as_data(np.asfortranarray(X), y, row_weight).gradient_pass(Huber(50.0), centre)
+    assert isinstance(gradient_pass, ColumnPass)
+    assert_sums_match(gradient_pass, X - centre[:-1], y, row_weight, ("huber", 50.0))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("d", [37, 101, 501])
+def test_data_too_large_for_the_cache_in_either_direction(order, d):
+    X, y = regression(4_200_001 // d, d)
+    gradient_pass = as_data(np.asarray(X, order=order), y).gradient_pass(HALF_SQUARED)
+    assert gradient_pass.source.X.prefetching is layouts.ON
+    assert_sums_match(gradient_pass, X, y, 1.0, ("half_mse", None))
+    forwards = gradient_pass.sums.copy()
+    gradient_pass.run()
+    np.testing.assert_array_equal(gradient_pass.sums, forwards)
+
+
+@pytest.mark.parametrize("d", [1, 2, 3, 4])
+def test_every_short_length_of_a_few_columns(d):
+    for n in range(1, 72):
+        X, y = regression(n, d)
+        gradient_pass = as_data(X, y).gradient_pass(HALF_SQUARED, is_repeated=True)
+        assert_sums_match(gradient_pass, X, y, 1.0, ("half_mse", None))
 
 
 @pytest.mark.parametrize("d", [1, 3, 4, 5, 7, 8, 9, 17])

@@ -9,8 +9,8 @@ from fastgd._data import as_data
 LAYOUTS = {"C": np.ascontiguousarray, "Fortran": np.asfortranarray, "CSR": scipy.sparse.csr_array}
 
 # Small data is copied into the order that suits its shape: by columns, and then by rows. The last
-# is read where it lies, in blocks, and is wider than a panel. None fills its last vector.
-SHAPES = [(101, 3), (13, 10), (2701, 101)]
+# two are read where they lie, in blocks, and are wider than a panel. None fills its last vector.
+SHAPES = [(101, 3), (13, 10), (91, 3001), (2701, 101)]
 
 # Saved runs carry fingerprints, so these must never change.
 FINGERPRINTS = {"C": 0x77CA75A43C316C00, "Fortran": 0x77CA75A43C316C00, "CSR": 0xDAB5BC12DBEA20D8}
@@ -42,6 +42,22 @@ def test_statistics_match_numpy(layout, n, d, density, is_weighted):
     np.testing.assert_allclose(statistics.mean, mean, rtol=1e-13, atol=1e-13)
     np.testing.assert_allclose(statistics.variance, covariance.diagonal(), rtol=1e-11)
     np.testing.assert_allclose(statistics.covariance, covariance, rtol=1e-11, atol=1e-11)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("cells", ["normal", "two values", "one factor", "heavy tails"])
+def test_the_rough_covariance_is_within_its_errors(order, cells):
+    X, y, weight = problem(9001, 101, density=1)
+    if cells == "two values":  # whose rounding errors repeat, and so do not cancel
+        X, weight = (X > 5) * 0.3, None
+    elif cells == "one factor":
+        X[:, 1:] += 10 * X[:, 1:2]
+    elif cells == "heavy tails":
+        X[:, 1:] **= 7
+    rough = as_data(np.asarray(X, order=order), y, weight).rough_covariance
+    error = np.abs(rough.matrix - np.cov(np.column_stack([X, y]).T, ddof=0, aweights=weight))
+    assert (error <= np.outer(rough.errors, rough.errors)).all()
+    assert (rough.errors**2 < 1e-4 * rough.matrix.diagonal()).all()
 
 
 @pytest.mark.parametrize(("layout", "expected"), FINGERPRINTS.items())

@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from fastgd._linalg import active_set, row_space
+from fastgd._linalg.cholesky import factor_lower
 from fastgd._linalg.conjugate_gradients import ConjugateGradients
 from fastgd._linalg.factor import Resolution, column_norms, pivoted_qr
+from fastgd._linalg.solves import back_solve_all, half_solve_all
 from fastgd._linalg.vectors import EPS, add_inner_exactly
 from tests.reference import assert_close
 
@@ -71,3 +73,28 @@ def test_an_exact_inner_product_is_rounded_once(seed):
     start = -(a @ b)
     exact = Fraction(start) + sum(Fraction(x) * Fraction(y) for x, y in zip(a, b, strict=True))
     assert add_inner_exactly(start, a, b) == float(exact)
+
+
+@pytest.mark.parametrize("size", [1, 9, 383, 384, 385, 517])
+def test_cholesky(size):
+    rows = np.random.default_rng(size).standard_normal((2 * size, size))
+    matrix = rows.T @ rows
+    serial, parallel = np.tril(matrix), np.tril(matrix)
+    assert factor_lower(serial, n_threads=1)
+    assert factor_lower(parallel, n_threads=None)
+    assert_close(np.tril(serial), np.linalg.cholesky(matrix), 1e-13)
+    np.testing.assert_array_equal(np.tril(serial), np.tril(parallel))
+    for place in 0, size // 2, size - 1:
+        indefinite = matrix.copy()
+        indefinite[place, place] = -1
+        assert not factor_lower(indefinite, n_threads=None)
+
+
+@pytest.mark.parametrize("count", [1, 64, 65])
+@pytest.mark.parametrize("rank", [1, 7, 12])
+def test_solves_for_many_vectors(rank, count):
+    rows, _ = of_rank(0, rank)
+    factor = pivoted_qr(rows, Resolution(errors_of(rows), errors_of(rows)))
+    gradients = np.random.default_rng(1).standard_normal((count, len(rows))) @ rows
+    steps = back_solve_all(factor, half_solve_all(factor, gradients, None), None)
+    assert_close(steps @ rows.T @ rows, gradients)

@@ -16,10 +16,10 @@ from fastgd._kernels.simd import (
     dot,
     fma,
     integer_fma,
+    integer_total,
     line,
     load,
     load_strip,
-    outer,
     product_error,
     root,
     splat,
@@ -36,7 +36,6 @@ from tests.kernels.simd.probes import (
     results,
 )
 
-EIGHT = FOUR * 2
 LIMIT = 1.5
 EDGES = [0.0, -0.0, 1.0, -1.0, LIMIT, -LIMIT, 2.0, -3.0, 5e-324, 1e308, np.inf, -np.inf, np.nan]
 
@@ -212,29 +211,29 @@ def test_none_is_an_absent_operand():
 
 
 @probe
-def sums_of_products(xs, ys, starts, dots, outers):
-    x = load_strip(xs, 0, None, FOUR)
-    store(dots, 0, dot(x, load_strip(ys, 0, None, FOUR), load(starts, 0, None)))
-    store(outers, 0, outer(x, load_strip(ys, 0, None, TWO), load_strip(starts, 0, None, EIGHT)))
+def sums_of_products(xs, ys, start, out):
+    x, y = load_strip(xs, 0, None, FOUR), load_strip(ys, 0, None, FOUR)
+    store(out, 0, dot(x, y, load(start, 0, None)))
+    return integer_total(load(xs, 0, None))
 
 
-def dot_and_outer(x, y, starts):
-    dots = results()
-    outers = results(4, 2)
-    sums_of_products(x.ravel(), y.ravel(), starts.ravel(), dots, outers.reshape(-1))
-    return dots, outers
+def dot_of(x, y, start):
+    out = results()
+    sums_of_products(x.ravel(), y.ravel(), start, out)
+    return out
 
 
-def test_dot_and_outer():
+def test_dot():
     x, y = whole_numbers(2, 4, seed=1)
-    starts = whole_numbers(4, 2, seed=2)
-    dots, outers = dot_and_outer(x, y, starts)
-    assert_identical(dots, starts[0, 0] + (x * y).sum(axis=0))
-    assert_identical(outers, starts + x[:, None] * y[None, :2])
+    start = whole_numbers(seed=2)
+    assert_identical(dot_of(x, y, start), start + (x * y).sum(axis=0))
 
 
 def test_dot_adds_in_order():
-    x = random_vectors(4)
-    starts = random_vectors(4, 2, seed=1)
-    dots, _ = dot_and_outer(x, np.ones_like(x), starts)
-    assert_identical(dots, starts[0, 0] + x[0] + x[1] + x[2] + x[3])
+    x, start = random_vectors(4), random_vectors(seed=1)
+    assert_identical(dot_of(x, np.ones_like(x), start), start + x[0] + x[1] + x[2] + x[3])
+
+
+def test_integer_total_wraps_around():
+    x = random_vectors(4).ravel()
+    assert sums_of_products(x, x, x, results()) == sum(bits(x[:LANES]).tolist()) % 2**64
