@@ -108,7 +108,8 @@ def test_a_schedule_that_never_repeats_itself(short_bursts):
     ("options", "status"), [({"tol": 1e-6}, "converged"), ({"step_tol": 1e-3}, "step_tol")]
 )
 def test_a_run_by_columns_stops_where_one_by_rows_does(options, status):
-    by_rows, by_columns = (fit(X, learning_rate=0.02, **options) for X in TABLES.values())
+    options = options | {"learning_rate": 0.3, "standardize": True}
+    by_rows, by_columns = (fit(X, **options) for X in TABLES.values())
     assert (by_columns.status, by_columns.n_iter) == (status, by_rows.n_iter)
     assert_close(weights_of(by_columns), weights_of(by_rows), 1e-12)
 
