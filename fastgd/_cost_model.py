@@ -205,6 +205,7 @@ def uses_all_columns(data: Shape) -> bool:
 _PER_COPIED_CELL = 2e-9  # filling zeros in, transposing or gathering columns
 _PER_GRAM_PRODUCT = 5e-12  # dense
 _ROUGH_SHARE = 1 / 2  # of that time, in float32
+_ROUGH_TRIAL_SECONDS = 4e-4  # on a sample of the rows
 _ROUGH_ASPECT = 2  # rows for each column; squarer data is too badly conditioned for float32
 _ROUGH_STEPS = 1.5  # that a fit takes in addition with such a factor: one, and sometimes two
 _PER_SPARSE_GRAM_ENTRY, _PER_SPARSE_GRAM_PRODUCT = 5e-9, 1e-9
@@ -242,7 +243,7 @@ def _seconds_saved_if_rough(data: Shape) -> float:
     if data.is_sparse or data.is_distributed or data.n <= _ROUGH_ASPECT * data.d:
         return 0.0
     saved = (1 - _ROUGH_SHARE) * gram_seconds(data.n, data.d)
-    return max(saved - self_tuning_seconds(data, _ROUGH_STEPS), 0.0)
+    return max(saved - self_tuning_seconds(data, _ROUGH_STEPS) - _ROUGH_TRIAL_SECONDS, 0.0)
 
 
 def is_rough_quicker(data: Shape) -> bool:

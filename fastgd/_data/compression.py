@@ -8,7 +8,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastgd._data.data import Block, Data, Merge
-from fastgd._data.dense import NARROW_IF_SMALL, Dense
+from fastgd._data.dense import Dense
+from fastgd._data.dense_layouts import NARROW_IF_SMALL
 from fastgd._data.statistics import Compression, Statistics, fewest_rows, merge_compressions
 from fastgd._kernels.layouts import Samples, Source, Staircase
 from fastgd._kernels.losses import HALF_SQUARED, Loss

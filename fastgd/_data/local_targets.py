@@ -15,6 +15,7 @@ from fastgd._data.compression import (
 from fastgd._data.convert import ColumnList, Labels, Names
 from fastgd._data.data import Block, Data, Merge, T
 from fastgd._data.dense import Dense
+from fastgd._data.dense_layouts import Table
 from fastgd._data.fingerprints import as_fingerprints, column_keys
 from fastgd._data.in_memory import check_length, local_data
 from fastgd._data.local import Local
@@ -22,7 +23,7 @@ from fastgd._data.names import check_same_index
 from fastgd._data.sparse import Sparse
 from fastgd._data.statistics import Compression, Statistics
 from fastgd._data.tables import as_table
-from fastgd._data.target_blocks import Table, blocks_with, covariance_by_blocks
+from fastgd._data.target_blocks import blocks_with, covariance_by_blocks
 from fastgd._data.targets import (
     Targets,
     TargetStatistics,

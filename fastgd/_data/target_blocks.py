@@ -6,11 +6,10 @@ import numpy as np
 
 from fastgd._data.convert import ColumnList
 from fastgd._data.data import BLOCK_CELLS, Block
+from fastgd._data.dense_layouts import Table
 from fastgd._data.local import Local
 from fastgd._data.statistics import Statistics
 from fastgd._data.targets import centred_products
-
-Table = np.ndarray | ColumnList  # with a column for each target
 
 # Blocks for matrix products are large, since each call of BLAS has to start its threads.
 _PRODUCT_CELLS, _LEAST_PRODUCT_ROWS = 2**20, 512

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fastgd._cost_model import factors_by_columns, is_rough_quicker
+from fastgd._cost_model import factors_by_columns
 from fastgd._data import Data
 from fastgd._data.compression import by_qr
 from fastgd._data.data import Block
 from fastgd._data.dense import Dense
-from fastgd._data.statistics import RoughCovariance
+from fastgd._data.rough import rough_covariance
 from fastgd._interrupts import holding_interrupts
 from fastgd._kernels.losses import HALF_SQUARED
 from fastgd._linalg import row_space
@@ -49,19 +49,6 @@ def _with_ridge(gram: np.ndarray, ridge: float) -> np.ndarray:
         gram = gram.copy()
         gram.flat[:: len(gram) + 1] += ridge
     return gram
-
-
-def rough_covariance(data: Data) -> RoughCovariance | None:
-    """Where that is the quicker way to a fit, and the exact one is not at hand."""
-    if data.has_covariance or data.origin is not None:  # several targets share the exact one
-        return None
-    return data.rough_covariance if isinstance(data, Dense) and is_rough_quicker(data) else None
-
-
-def known_covariance(data: Data) -> np.ndarray | None:
-    """Of `[X y]`, once it has been factored by columns: exact, or else rough."""
-    rough = rough_covariance(data)
-    return data.statistics().covariance if rough is None else rough.matrix
 
 
 def invert_roughly(data: Data, fit_intercept: bool, ridge: float) -> Factor | None:

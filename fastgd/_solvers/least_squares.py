@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from fastgd._data.rough import known_covariance
 from fastgd._linalg.conjugate_gradients import ConjugateGradients
 from fastgd._linalg.vectors import inner
-from fastgd._objective.factoring import known_covariance
 from fastgd._objective.point import Point
 from fastgd._solvers.checkpoint import State
 from fastgd._solvers.line_search import exact_search

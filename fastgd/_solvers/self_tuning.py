@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgd import _cost_model
+from fastgd._data.rough import rough_covariance
 from fastgd._data.statistics import Statistics
 from fastgd._kernels.monitor import record_and_check
 from fastgd._kernels.step import movement_between
 from fastgd._objective.evaluator import Evaluator
-from fastgd._objective.factoring import MAX_CONDITION, rough_covariance
+from fastgd._objective.factoring import MAX_CONDITION
 from fastgd._objective.point import Point
 from fastgd._objective.preconditioner import Preconditioner
 from fastgd._solvers.checkpoint import Checkpoint, State

@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse
 
 from fastgd._data import as_data
+from fastgd._data.rough import rough_covariance
 
 LAYOUTS = {"C": np.ascontiguousarray, "Fortran": np.asfortranarray, "CSR": scipy.sparse.csr_array}
 
@@ -47,14 +48,14 @@ def test_statistics_match_numpy(layout, n, d, density, is_weighted):
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("cells", ["normal", "two values", "one factor", "heavy tails"])
 def test_the_rough_covariance_is_within_its_errors(order, cells):
-    X, y, weight = problem(9001, 101, density=1)
+    X, y, weight = problem(12_001, 201, density=1)
     if cells == "two values":  # whose rounding errors repeat, and so do not cancel
         X, weight = (X > 5) * 0.3, None
     elif cells == "one factor":
         X[:, 1:] += 10 * X[:, 1:2]
     elif cells == "heavy tails":
         X[:, 1:] **= 7
-    rough = as_data(np.asarray(X, order=order), y, weight).rough_covariance
+    rough = rough_covariance(as_data(np.asarray(X, order=order), y, weight))
     error = np.abs(rough.matrix - np.cov(np.column_stack([X, y]).T, ddof=0, aweights=weight))
     assert (error <= np.outer(rough.errors, rough.errors)).all()
     assert (rough.errors**2 < 1e-4 * rough.matrix.diagonal()).all()

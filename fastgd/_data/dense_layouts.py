@@ -1,0 +1,95 @@
+"""How the kernels read a dense table of a given shape and order.
+
+The sizes here fix the order of additions, so changing one changes the last bits of results.
+"""
+
+import numpy as np
+
+from fastgd._cost_model import SERIAL_CELLS
+from fastgd._data.convert import ColumnList
+from fastgd._kernels.buffers import aligned_zeros
+from fastgd._kernels.layouts import (
+    OFF,
+    ON,
+    ColumnMajor,
+    Layout,
+    NarrowColumnMajor,
+    NarrowRowMajor,
+    RowMajor,
+    constant,
+)
+from fastgd._kernels.simd import LANES
+
+Table = np.ndarray | ColumnList
+
+# Widths that get a kernel of their own: as many as the registers hold. Each costs a compilation,
+# and small data gains least.
+NARROW_IF_SMALL, _NARROW_ROWS, _NARROW_COLUMNS = 4, LANES + 4, 2 * LANES
+
+# Rows handled at once. Four share each load of the weights, but a tiny batch cannot fill them.
+_GROUP, _SINGLE_ROW = constant(4), constant(1)
+_LEAST_GROUPED_BATCH = 3
+
+# Vectors of rows handled at once. A strip is quickest in the first cache. If it cannot stay there,
+# a long one reads memory best, until the rows are so wide that it leaves the second cache too.
+_SHORT_STRIP, _STRIP, _LONG_STRIP = constant(4), constant(8), constant(2 * LANES)
+_SHORT_ROW_BYTES = 512  # `_STRIP` then takes 32 KiB
+_WIDE_ROW_BYTES = 3200
+_CACHED_BYTES = 2**25  # such a table stays in the last cache, from which prefetching gains nothing
+
+# Textbook steps go by columns if there are so many, and if they are short beside their number and
+# beside the cache.
+_MANY_COLUMNS, _MOST_ASPECT, _MOST_COLUMN_BYTES = 128, 64, 2**18
+_VERY_MANY_COLUMNS = 6000  # from here any pass does: two readings take less time than strips
+_MOST_CELLS_BY_COLUMNS = 2**30  # such a pass is one kernel call, for which Ctrl-C must wait
+
+# A small copy is column-major if its columns fill some vectors, and are much longer than its rows.
+_COPY_LEAST_ROWS, _COPY_LEAST_ASPECT = 3 * LANES, 4
+
+
+def aligned_copy(X: Table) -> np.ndarray:
+    """A float64 copy whose long side is contiguous, and so fills whole vectors."""
+    n, d = X.shape
+    by_columns = n >= max(_COPY_LEAST_ASPECT * d, _COPY_LEAST_ROWS) or d <= NARROW_IF_SMALL
+    copy = aligned_zeros(d, n)[:, :n].T if by_columns else aligned_zeros(n, d)[:, :d]
+    copy[...] = X[:]
+    return copy
+
+
+def row_major(cells: np.ndarray) -> RowMajor:
+    return RowMajor(cells, _GROUP, OFF if cells.nbytes <= _CACHED_BYTES else ON)
+
+
+def for_batches(cells: np.ndarray, size: int) -> RowMajor:
+    return RowMajor(cells, _GROUP if size >= _LEAST_GROUPED_BATCH else _SINGLE_ROW)
+
+
+def column_major(addresses: np.ndarray, first_column: np.ndarray) -> ColumnMajor:
+    n, row_bytes = len(first_column), len(addresses) * first_column.itemsize
+    if n * len(addresses) <= SERIAL_CELLS:
+        strip, prefetching = _SHORT_STRIP, OFF
+    elif row_bytes <= _SHORT_ROW_BYTES:
+        strip, prefetching = _STRIP, ON
+    elif n * row_bytes <= _CACHED_BYTES:
+        strip, prefetching = _SHORT_STRIP if row_bytes <= 2 * _SHORT_ROW_BYTES else _STRIP, OFF
+    else:
+        strip, prefetching = _LONG_STRIP if row_bytes <= _WIDE_ROW_BYTES else _STRIP, ON
+    return ColumnMajor(addresses, first_column[:0], strip, prefetching)
+
+
+def narrowed(layout: Layout, d: int) -> Layout:
+    """With its width fixed at compile time, if the registers hold so many columns."""
+    if isinstance(layout, ColumnMajor):
+        if d <= _NARROW_COLUMNS:
+            return NarrowColumnMajor(layout.addresses, layout.sample, constant(d))
+    elif d <= _NARROW_ROWS and layout.cells.flags.c_contiguous:
+        return NarrowRowMajor(layout.cells.reshape(-1), constant(d))
+    return layout
+
+
+def goes_by_columns(layout: Layout, n: int, d: int, is_stepping: bool) -> bool:
+    """Whether a `ColumnPass` is the quicker: one that takes textbook steps, or any."""
+    if not (isinstance(layout, ColumnMajor) and SERIAL_CELLS < n * d <= _MOST_CELLS_BY_COLUMNS):
+        return False
+    is_short = n <= _MOST_ASPECT * d and n * layout.sample.itemsize <= _MOST_COLUMN_BYTES
+    return d >= _VERY_MANY_COLUMNS or (is_stepping and d >= _MANY_COLUMNS and is_short)
