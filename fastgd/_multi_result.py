@@ -189,9 +189,8 @@ def _with_rest(table: list[tuple[str, ...]], count: int) -> list[tuple[str, ...]
 def _decoded(document: _archive.Document) -> tuple[list[Part], Names | None]:
     results = [Result(**fields) for fields in _storage.decode_several(document)]
     names = tuple(each.target_name for each in results if each.target_name is not None)
-    return [part_of(np.arange(len(results)), results)], names if len(names) == len(
-        results
-    ) else None
+    is_named = len(names) == len(results)
+    return [part_of(np.arange(len(results)), results)], names if is_named else None
 
 
 def load(path: FilePath) -> Any:

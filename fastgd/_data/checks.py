@@ -14,7 +14,10 @@ LARGEST, SMALLEST = 1e100, 1e-100  # beyond these, sums of squares overflow or v
 def refuse_missing(values: Any, argument: str, labels: Labels | None, first_row: int = 0) -> None:
     """Raise if a vector, or a table with `labels`, holds NaN or infinity."""
     if isinstance(values, np.ndarray):
-        places = np.argwhere(~np.isfinite(values))[:1]
+        is_finite = np.isfinite(values)
+        if np.count_nonzero(is_finite) == values.size:
+            return
+        places = np.argwhere(~is_finite)[:1]
         found = [(*place, values[tuple(place)]) for place in places]
     else:
         entries = values.tocoo()

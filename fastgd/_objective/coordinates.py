@@ -77,7 +77,11 @@ class Coordinates:
         return self.centre if self._is_centred else self.offset
 
     def from_user(self, coef: np.ndarray, intercept: float) -> np.ndarray:
-        return np.append(coef, intercept + (coef * self.centre[:-1]).sum())
+        weights = np.empty(len(self.centre))
+        weights[:-1], weights[-1] = coef, intercept
+        if self._is_centred:
+            weights[-1] += (coef * self.centre[:-1]).sum()
+        return weights
 
     def convert_to_user(self, table: np.ndarray) -> None:
         """In place, for rows of weights."""

@@ -56,7 +56,9 @@ class FullBatch(FirstOrder):
         if gradient_pass.is_serial:
             return descend(gradient_pass.source, self.descent, self.monitor, burst)
         if isinstance(gradient_pass, LocalPass) and gradient_pass.seconds < _LAUNCH_SECONDS:
-            return self.launch_steps(descend_by_rows, gradient_pass, burst, *gradient_pass.segments)
+            blocks, *further_segments = gradient_pass.segments
+            if not further_segments:
+                return self.launch_steps(descend_by_rows, gradient_pass, burst, blocks)
         return self._alternate(burst)
 
     def launch_steps(

@@ -148,11 +148,10 @@ class Identities:
 
     def __call__(self, position: int) -> tuple[str | None, Provenance]:
         number = self._numbers.item(position)
+        validation = None if self._validation is None else self._validation.item(number)
         provenance = Provenance(
             fingerprint=self._fingerprints.item(number),
-            validation_fingerprint=None
-            if self._validation is None
-            else self._validation.item(number),
+            validation_fingerprint=validation,
             is_weighted=self._is_weighted,
             is_scheduled=False,
         )

@@ -50,7 +50,7 @@ def test_statistics_match_numpy(layout, n, d, density, is_weighted):
 def test_the_rough_covariance_is_within_its_errors(order, cells):
     X, y, weight = problem(12_001, 201, density=1)
     if cells == "two values":  # whose rounding errors repeat, and so do not cancel
-        X, weight = (X > 5) * 0.3, None
+        X[:, 1:], weight = (X[:, 1:] > 5) * 0.3, None
     elif cells == "one factor":
         X[:, 1:] += 10 * X[:, 1:2]
     elif cells == "heavy tails":

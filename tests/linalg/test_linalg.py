@@ -42,7 +42,7 @@ def test_a_factor_finds_the_rank_and_the_shortest_solution(seed, rank):
 @given(seeds, st.integers(1, 8), st.sampled_from([0, 0.5]))
 def test_the_row_space_inverts_wide_data_with_dependent_rows(seed, rank, ridge):
     rows, y = of_rank(seed, rank, n=8, d=40)
-    space = row_space.by_gram(rows.copy(), rows @ rows.T, ridge, errors_of(rows), np.zeros(40))
+    space = row_space.by_gram(rows.copy(), rows @ rows.T, ridge, errors_of(rows), np.zeros(40), 1)
     expected = np.linalg.pinv(rows.T @ rows + ridge * np.eye(40), 1e-12) @ (y @ rows)
     assert_close(space.solve(y @ rows), expected, 1e-6)
 
