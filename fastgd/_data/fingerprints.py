@@ -12,7 +12,7 @@ _HALF_WORD = np.uint64(32)  # bits, of a float64's 64
 
 
 def _keys(counters: np.ndarray) -> np.ndarray:
-    """`hash_key` for an array."""
+    """`odd_key` for an array."""
     return scramble.py_func(counters) | np.uint64(1)  # type: ignore[attr-defined]
 
 

@@ -270,7 +270,7 @@ def row_sums(
 @subroutine
 def _add_strip_gradient(
     X: ColumnMajor,
-    samples: Samples,
+    centre: np.ndarray | None,
     derivative: Pack,
     top: int,
     left: int | None,
@@ -278,11 +278,11 @@ def _add_strip_gradient(
     sums: Pointer,
 ) -> None:
     strip, zero = X.strip.shape, splat(0.0, ONE)
-    for j in range(samples.d):
+    for j in range(len(X.addresses)):
         column = line(X, j)
         if X.prefetching.ndim:
             prefetch_half_strip(column, ahead, strip)
-        x = load_strip(column, top, left, strip) - broadcast(samples.centre, j, ONE)
+        x = load_strip(column, top, left, strip) - broadcast(centre, j, ONE)
         sums[j] += total(dot(x, derivative, zero))
 
 
@@ -315,9 +315,9 @@ def _column_major_pass(
         derivative, losses = accumulate(loss, keep(residual, left), weight, losses)
         derivatives += derivative
         if left >= height:  # without a test for the end in each column, they overlap better
-            _add_strip_gradient(X, samples, derivative, top, None, ahead + height // 2, sums)
+            _add_strip_gradient(X, centre, derivative, top, None, ahead + height // 2, sums)
         else:
-            _add_strip_gradient(X, samples, derivative, top, left, ahead + height // 2, sums)
+            _add_strip_gradient(X, centre, derivative, top, left, ahead + height // 2, sums)
     store_totals(sums, d, total(derivatives), total(losses))
 
 

@@ -38,10 +38,15 @@ def scramble(counter: int) -> np.uint64:
 
 
 @subroutine
+def odd_key(counter: int) -> np.uint64:
+    """A random integer. It is odd, so multiplying by it loses no bit."""
+    return scramble(counter) | _ONE
+
+
+@subroutine
 def hash_key(counter: int) -> float:
-    """A random integer, in the bits of a float64. It is odd, so multiplying by it loses no bit."""
-    odd = np.uint64(scramble(counter) | _ONE)
-    return odd.view(np.float64)
+    """`odd_key`, in the bits of a float64."""
+    return np.uint64(odd_key(counter)).view(np.float64)
 
 
 @subroutine

@@ -5,7 +5,7 @@ minus a `shift` near its column's mean. Only deviations are multiplied, so that 
 no digits: see Chan, Golub and LeVeque, "Algorithms for computing the sample variance: analysis and
 recommendations" (1983).
 
-The fingerprint is part of the saved format. With `key` for `hash_key`, `bits` for `xor_halves` and
+The fingerprint is part of the saved format. With `key` for `odd_key`, `bits` for `xor_halves` and
 w for the rows' weights, it is this sum over rows i and columns j, modulo 2**64:
 
     key(0) * sum(key(i) * (bits(w[i]) + sum(key(-1 - j) * bits(cell[i, j]))))
@@ -19,10 +19,11 @@ import numpy as np
 from numba import prange
 
 from fastgd._kernels.buffers import aligned_zeros, padded
+from fastgd._kernels.gradient import Pointer
 from fastgd._kernels.gram import add_gram, add_up_and_mirror
 from fastgd._kernels.jit import kernel, parallel_kernel, subroutine
 from fastgd._kernels.layouts import Layout, Samples
-from fastgd._kernels.scramble import hash_key
+from fastgd._kernels.scramble import hash_key, odd_key
 from fastgd._kernels.simd import (
     LANES,
     ONE,
@@ -51,7 +52,6 @@ SPARE_CELLS = 2 * LANES  # at the end of a tile's lines, which they spread over 
 # Where each of a column's weighted sums stands in `moments`.
 _DEVIATION, _SQUARE, _ABSOLUTE = range(3)
 _MOMENTS = 3
-_NO_BLOCK = -1  # for a worker that only fills its tile
 
 ColumnSums = tuple[Pack, Pack, Pack, Pack]  # those three and the digest, lane by lane
 
@@ -100,20 +100,16 @@ def add_up(sums: BlockSums, d: int) -> ShiftedSums:
 @kernel
 def _add_up(moments: np.ndarray, digests: np.ndarray, d: int) -> np.uint64:
     """Into the first block. Returns the fingerprint."""
+    moment_totals, digest_totals = line(moments, 0), line(digests, 0)
     for block in range(1, len(moments)):
         for at in range(moments.shape[1]):
-            moments[0, at] += moments[block, at]
+            moment_totals[at] += line(moments, block)[at]
         for j in range(digests.shape[1]):
-            digests[0, j] += digests[block, j]
-    terms = digests[0, -1]  # of the weights
+            digest_totals[j] += line(digests, block)[j]
+    terms = digest_totals[digests.shape[1] - 1]  # of the weights
     for j in range(d + 1):
-        terms += _key(-1 - j) * digests[0, j]
-    return _key(0) * terms
-
-
-@subroutine
-def _key(counter: int) -> np.uint64:
-    return np.float64(hash_key(counter)).view(np.uint64)
+        terms += odd_key(-1 - j) * digest_totals[j]
+    return odd_key(np.int64(0)) * terms
 
 
 class Table(NamedTuple):
@@ -137,14 +133,15 @@ class Work(NamedTuple):
 
 
 class _Band(NamedTuple):
-    """Some consecutive rows, and where their results go."""
+    """Some consecutive rows, and where their results go. Pointers compile faster than arrays."""
 
     top: int
     height: int
-    keys: Any  # this and the next are pointers, to zeros past the last row
-    root_weights: Any
-    tile: np.ndarray
-    block: int
+    keys: Pointer  # of the rows; zeros past the last
+    root_weights: Pointer  # likewise
+    moments: Pointer  # of the block
+    digests: Pointer
+    is_counted: bool  # in those. Of the workers that share a block, the others only fill a tile.
 
 
 @parallel_kernel
@@ -158,59 +155,53 @@ def dense_statistics(work: Work, edges: np.ndarray) -> None:
 @subroutine
 def _do_tasks(sealed: Any, edges: np.ndarray, worker: int) -> None:
     """A task is one share of one block."""
-    work: Work = unseal(sealed)
-    tile, shares, workers = work.tiles[worker], work.shares, len(work.tiles)
-    tile_rows = tile.shape[1] - SPARE_CELLS
-    tasks = (len(edges) - 1) * shares
+    X, samples, targets, shift, band_rows, shares, tiles, sums = unseal(sealed)
+    y, d, tile = samples.y, samples.d, tiles[worker]
+    keys, roots, zero = scratch(MAX_BAND_ROWS), scratch(MAX_BAND_ROWS), splat(0.0, ONE)
+    tile_rows, tasks = tile.shape[1] - SPARE_CELLS, (len(edges) - 1) * shares
     # A worker takes consecutive tasks, since the sums of neighbouring blocks share cache lines.
-    for task in range(worker * tasks // workers, (worker + 1) * tasks // workers):
+    for task in range(worker * tasks // len(tiles), (worker + 1) * tasks // len(tiles)):
         block, share = task // shares, task % shares
-        stop, gram = edges[block + 1], work.sums.gram[block]
-        for first in range(edges[block], stop, tile_rows):
-            end = min(first + tile_rows, stop)
-            for top in range(first, end, work.band_rows):
-                height = min(work.band_rows, end - top)
-                _add_band(work, top, height, tile[:, top - first :], block, share == 0)
-            if len(gram):
-                add_gram(tile, len(work.shift), end - first, 1.0, gram, share, shares)
+        moments, digests = line(sums.moments, block), line(sums.digests, block)
+        for first in range(edges[block], edges[block + 1], tile_rows):
+            end = min(first + tile_rows, edges[block + 1])
+            for top in range(first, end, band_rows):
+                height, place = min(band_rows, end - top), top - first
+                band = _Band(top, height, keys, roots, moments, digests, share == 0)
+                weight, digest = _read_weights(samples.sample_weight, band)
+                _add_sums(band, len(shift), (weight, zero, zero, digest))
+                _add_table(X, 0, band, shift, tile, place)
+                scaled = line(tile, min(d, len(tile) - 1))
+                _add_column((y, top, y, top + height), d, band, shift[d], scaled, place)
+                _add_table(targets, d + 1, band, shift, tile, place)
+            if sums.gram.size:
+                add_gram(tile, len(shift), end - first, 1.0, sums.gram[block], share, shares)
 
 
 @subroutine
-def _add_band(
-    work: Work, top: int, height: int, tile: np.ndarray, block: int, is_first_share: bool
+def _add_table(
+    table: Table | None, first: int, band: _Band, shift: np.ndarray, tile: np.ndarray, place: int
 ) -> None:
-    """Fill the tile, and add to the block's weight, moments and fingerprint in one share only."""
-    y, d = work.samples.y, work.samples.d
-    keys, root_weights = scratch(MAX_BAND_ROWS), scratch(MAX_BAND_ROWS)
-    band = _Band(top, height, keys, root_weights, tile, block if is_first_share else _NO_BLOCK)
-    weight, digest = _read_weights(work.samples, band)
-    zero = splat(0.0, ONE)
-    _add_sums(work, band, len(work.shift), (weight, zero, zero, digest))
-    _add_table(work.X, work, band, 0)
-    _add_column(work, band, d, (y, top, y, top + height))
-    _add_table(work.targets, work, band, d + 1)
-
-
-@subroutine
-def _add_table(table: Table | None, work: Work, band: _Band, first: int) -> None:
+    """Its columns count from `first`."""
     if table is not None:
         room = scratch(ROOM)
-        for j in range(table.width):
-            column = band_column(table.layout, j, table.width, band.top, band.height, room)
-            _add_column(work, band, first + j, column)
+        for k in range(table.width):
+            j = first + k
+            cells = band_column(table.layout, k, table.width, band.top, band.height, room)
+            _add_column(cells, j, band, shift[j], line(tile, min(j, len(tile) - 1)), place)
 
 
 @subroutine
-def _read_weights(samples: Samples, band: _Band) -> tuple[Pack, Pack]:
+def _read_weights(sample_weight: np.ndarray | None, band: _Band) -> tuple[Pack, Pack]:
     """Fill the band's keys and root weights. Returns the weights' sum and digest, lane by lane."""
-    top, height, row_keys, root_weights, _, _ = band
+    top, height, row_keys, root_weights = band.top, band.height, band.keys, band.root_weights
     for i in range(height + -height % LANES):
         row_keys[i] = hash_key(top + i)
     weight_sums = digest = splat(0.0, ONE)
     for i in range(0, height, LANES):
         left = height - i
         ones = keep(splat(1.0, ONE), left)
-        given = load(samples.sample_weight, top + i, left)
+        given = load(sample_weight, top + i, left)
         weight = ones * given
         weight_sums += weight
         keys = keep(load(row_keys, i, None), left)
@@ -221,11 +212,12 @@ def _read_weights(samples: Samples, band: _Band) -> tuple[Pack, Pack]:
 
 
 @subroutine
-def _add_column(work: Work, band: _Band, j: int, cells: Column) -> None:
-    """Its line of the tile receives each deviation times the root of its row's weight."""
+def _add_column(
+    cells: Column, j: int, band: _Band, near_mean: float, scaled_line: Pointer, place: int
+) -> None:
+    """From `place` on, the tile's line gets each deviation times the root of its row's weight."""
     column, start, coming, coming_start = cells
-    height, near_mean = band.height, work.shift[j]
-    scaled_line = line(band.tile, min(j, len(band.tile) - 1))
+    height = band.height
     zero = deviations = squares = absolutes = digest = splat(0.0, ONE)
     for i in range(0, height, LANES):
         prefetch(coming, coming_start + i)
@@ -233,20 +225,20 @@ def _add_column(work: Work, band: _Band, j: int, cells: Column) -> None:
         root_weight = load(band.root_weights, i, None)
         digest = integer_fma(xor_halves(value), load(band.keys, i, None), digest)
         scaled = (value - near_mean) * root_weight
-        store(scaled_line, i, scaled)
+        store(scaled_line, place + i, scaled)
         deviations = fma(scaled, root_weight, deviations)
         squares = fma(scaled, scaled, squares)
         absolutes += absolute(scaled)  # so weighted by the root of the weight
-    store(scaled_line, height + -height % LANES, zero)  # float32 is read two vectors at a time
-    _add_sums(work, band, j, (deviations, squares, absolutes, digest))
+    store(scaled_line, place + height + -height % LANES, zero)  # float32 is read in two vectors
+    _add_sums(band, j, (deviations, squares, absolutes, digest))
 
 
 @subroutine
-def _add_sums(work: Work, band: _Band, j: int, found: ColumnSums) -> None:
-    if band.block != _NO_BLOCK:
+def _add_sums(band: _Band, j: int, found: ColumnSums) -> None:
+    if band.is_counted:
         deviations, squares, absolutes, digest = found
-        moments, at = line(work.sums.moments, band.block), _MOMENTS * j
+        moments, at = band.moments, _MOMENTS * j
         moments[at + _DEVIATION] += total(deviations)
         moments[at + _SQUARE] += total(squares)
         moments[at + _ABSOLUTE] += total(absolutes)
-        work.sums.digests[band.block, j] += integer_total(digest)
+        band.digests[j] += integer_total(digest)
