@@ -38,7 +38,11 @@ def pass_seconds(data: Shape) -> float:
     """Reading every stored cell once."""
     if data.is_sparse:
         return _PER_SPARSE_ENTRY * (data.cells + data.n)
-    return _PER_DENSE_CELL * data.cells
+    return reading_seconds(data.cells)
+
+
+def reading_seconds(dense_cells: int) -> float:
+    return _PER_DENSE_CELL * dense_cells
 
 
 def scheduling_seconds(chunks: int) -> float:

@@ -40,7 +40,7 @@ _CACHED_BYTES = 2**25  # such a table stays in the last cache, from which prefet
 # Textbook steps go by columns if there are so many, and if they are short beside their number and
 # beside the cache.
 _MANY_COLUMNS, _MOST_ASPECT, _MOST_COLUMN_BYTES = 128, 64, 2**18
-_VERY_MANY_COLUMNS = 6000  # from here any pass does: two readings take less time than strips
+_VERY_MANY_COLUMNS = 16_000  # from here any pass does: two readings take less time than strips
 _MOST_CELLS_BY_COLUMNS = 2**30  # such a pass is one kernel call, for which Ctrl-C must wait
 
 # A small copy is column-major if its columns fill some vectors, and are much longer than its rows.

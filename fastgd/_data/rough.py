@@ -40,15 +40,18 @@ def known_covariance(data: Data) -> np.ndarray | None:
 
 
 def _looks_well_conditioned(data: Dense) -> bool:
-    """By the first columns, in rows from all over. More columns can only be worse.
+    """By the first and last columns, in rows from all over. More columns can only be worse.
 
     This decides nothing but whether to spend a pass.
     """
     rows = slice(0, data.n, max(data.n // _SAMPLE_ROWS, 1))
+    columns = np.arange(data.d)
+    if data.d > _SAMPLE_COLUMNS:
+        columns = np.append(columns[: _SAMPLE_COLUMNS // 2], columns[-_SAMPLE_COLUMNS // 2 :])
     if isinstance(data.X, ColumnList):
-        sample = ColumnList(data.X.columns[:_SAMPLE_COLUMNS])[rows]
+        sample = ColumnList([data.X.columns[j] for j in columns])[rows]
     else:
-        sample = data.X[rows, :_SAMPLE_COLUMNS]
+        sample = data.X[rows][:, columns]
     with np.errstate(all="ignore"):  # it is for the statistics to report bad cells
         centred = sample - sample.mean(axis=0, dtype=float)
     gram = Dense(centred, np.zeros(len(centred)), None, data.labels, 1).gram_matrix()

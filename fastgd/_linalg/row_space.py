@@ -5,6 +5,11 @@ This is the dual form of least squares and ridge regression (Saunders, Gammerman
 
 import numpy as np
 
+from fastgd._cost_model import SERIAL_CELLS, reading_seconds
+from fastgd._kernels import threads
+from fastgd._kernels.buffers import padded
+from fastgd._kernels.jit import Twins
+from fastgd._kernels.matvec import times_vector, vector_times
 from fastgd._linalg.factor import (
     TRUSTED_PIVOT,
     Factor,
@@ -35,18 +40,30 @@ class RowSpace:
     """
 
     def __init__(
-        self, rows: np.ndarray, gram: Factor | None, core: Factor, solve: Operator
+        self,
+        rows: np.ndarray,
+        gram: Factor | None,
+        core: Factor,
+        solve: Operator,
+        n_threads: int | None,
     ) -> None:
-        self._rows = rows
+        self._rows = rows if rows.strides[1] == rows.itemsize else np.ascontiguousarray(rows)
+        self._threads = 1 if rows.size <= SERIAL_CELLS else threads.usable_threads(n_threads)
         self._gram = gram
         self._solve = solve
         self.rank = core.rank
         self.condition = max(core.condition, gram.condition if gram else 1.0)
 
+    def _product(self, kernel: Twins, vector: np.ndarray, length: int) -> np.ndarray:
+        out, seconds = np.zeros(padded(length)), reading_seconds(self._rows.size)
+        threads.launch(kernel, self._threads, seconds, self._rows, np.array(vector), out)
+        return out[:length]
+
     def _through(self, solve: Operator, vector: np.ndarray) -> np.ndarray:
-        """`rows.T @ solve(rows @ vector)`, by `einsum`, which starts no BLAS threads."""
-        by_row = np.einsum("ij,j->i", self._rows, vector)
-        return np.einsum("i,ij->j", solve(by_row), self._rows)
+        """`rows.T @ solve(rows @ vector)`"""
+        height, width = self._rows.shape
+        by_row = self._product(times_vector, vector, height)
+        return self._product(vector_times, solve(by_row), width)
 
     def _project(self, vector: np.ndarray) -> np.ndarray:
         if self._gram is None:
@@ -55,6 +72,10 @@ class RowSpace:
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         return self._through(self._solve, gradient)
+
+    def solve_all(self, gradients: np.ndarray) -> np.ndarray:
+        """For each row."""
+        return np.array(list(map(self._solve, gradients @ self._rows.T))) @ self._rows
 
     def minimum_norm(self, coef: np.ndarray) -> np.ndarray:
         """The coefficients of minimum norm with the same fitted values."""
@@ -89,7 +110,7 @@ def by_gram(
         if with_ridge is None:
             return None
         core = with_ridge
-    return RowSpace(rows, factor, core, lambda vector: factor.solve(core.solve(vector)))
+    return RowSpace(rows, factor, core, lambda vector: factor.solve(core.solve(vector)), n_threads)
 
 
 def _column_blocks(rows: np.ndarray) -> list[slice]:
@@ -143,7 +164,7 @@ def _by_remainders(
         in_basis = basis.half_solve(by_row)
         return basis.back_solve(core.solve(in_basis))
 
-    return RowSpace(rows, basis, core, solve)
+    return RowSpace(rows, basis, core, solve, n_threads)
 
 
 def _dependences(rows: np.ndarray, trusted: Factor, doubtful: np.ndarray) -> np.ndarray:
@@ -167,11 +188,11 @@ def _exceeds_rounding(null: np.ndarray, rows: np.ndarray, errors: np.ndarray) ->
     return exceeds
 
 
-def by_orthogonal_basis(rows: np.ndarray, ridge: float) -> RowSpace:
+def by_orthogonal_basis(rows: np.ndarray, ridge: float, n_threads: int | None) -> RowSpace:
     """The safe way, where a ridge makes the answer unique."""
     basis, triangle, _ = sorted_qr(rows.T)
     core = _factor_of(triangle.T, ridge)
-    return RowSpace(basis.T, None, core, core.solve)
+    return RowSpace(basis.T, None, core, core.solve, n_threads)
 
 
 def _factor_of(coordinates: np.ndarray, ridge: float) -> Factor:

@@ -80,7 +80,7 @@ def invert(data: Data, centre: np.ndarray, fit_intercept: bool, ridge: float) ->
         return factor_columns(data, centre, fit_intercept, ridge)
     rows = rows_of(data, fit_intercept)
     if ridge and len(rows):
-        return row_space.by_orthogonal_basis(rows, ridge)
+        return row_space.by_orthogonal_basis(rows, ridge, data.n_threads)
     errors = worst_errors(data.statistics().mean, column_norms(rows))
     return _at_precision(data, centre, fit_intercept, pivoted_qr(rows, Resolution(errors, errors)))
 

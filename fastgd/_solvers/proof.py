@@ -46,6 +46,8 @@ class Proof:
         if self._l1:
             return self._gap_with_l1(point, seconds)
         hessian = self.hessian
+        if not hessian.is_factored and (bound := self._by_ridge(point.gradient)) <= self.threshold:
+            return bound
         if hessian.is_factored or _cost_model.factor_seconds(hessian.data) <= seconds:
             return self._by_factor(point)
         search = ConjugateGradients(hessian.times, hessian.approximate.solve, point.gradient)
@@ -67,10 +69,15 @@ class Proof:
         if squared_norm <= error:
             return 0.0
         bound = squared_norm / max(hessian.smallest_curvature, _UNKNOWN_CURVATURE)
+        return min(bound, self._by_ridge(gradient))
+
+    def _by_ridge(self, gradient: np.ndarray) -> float:
+        """No direction of the coefficients curves less than `l2`."""
+        hessian = self.hessian
         if not hessian.l2:
-            return bound
+            return UNPROVED
         by_coef, by_intercept = gradient[:-1], gradient[-1]
-        return min(bound, inner(by_coef, by_coef) / hessian.l2 + by_intercept**2 / hessian.multiple)
+        return inner(by_coef, by_coef) / hessian.l2 + by_intercept**2 / hessian.multiple
 
     def _beyond_rounding(self, point: Point, decrement: float, step: np.ndarray) -> float:
         if decrement <= self.threshold:

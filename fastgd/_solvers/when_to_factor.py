@@ -11,6 +11,9 @@ _ALWAYS_FACTORED = 4000
 # A probe may cost half of the factor that it could spare. Easy data passes well within the second.
 _LEAST_PROBE_PASSES, _MOST_PROBE_PASSES = 6, 60
 _EASY_STEPS = 100  # easy data needs fewer
+# Even easy wide data takes about so many under a ridge: scaled steps leave the span of the rows,
+# and only the ridge brings them back.
+_WIDE_RIDGE_STEPS = 150
 _STEPS_TO_COME = 8  # a descent that is not easy is likely to go on for so many times its steps
 _MOST_UNFACTORED_STEPS = 2000  # leaves most of the default max_iter for steps with a factor
 
@@ -23,6 +26,8 @@ def first_factored_step(hessian: Hessian) -> float:
     if not _cost_model.can_factor(data):
         return math.inf
     passes = _cost_model.factor_passes(data)
+    if not data.is_sparse and data.n <= data.d and hessian.l2 and passes <= _WIDE_RIDGE_STEPS:
+        return 0
     if not data.is_sparse and data.n > data.d:
         probe_passes = int(min(_LEAST_PROBE_PASSES + passes / 2, _MOST_PROBE_PASSES))
         if hessian.smallest_curvature or hessian.bound_smallest_curvature(probe_passes):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgd._cost_model import SERIAL_CELLS
 from fastgd._data import Targets
 from fastgd._data.compression import LEAST_UNEXPLAINED
 from fastgd._data.data import merge_extended
@@ -93,7 +94,8 @@ class NormalEquations:
     def _may_skip_pass(self) -> bool:
         """Sparse sums can err by more than the bound. On small data the last digits come cheap."""
         data = self._objective.data
-        return not (data.is_sparse or data.is_small)
+        is_small = data.n * (data.d + self._targets.count) <= SERIAL_CELLS
+        return not (data.is_sparse or is_small)
 
     def _newton_step(self) -> tuple[np.ndarray, np.ndarray]:
         """From zero: the coefficients, and the part of each mean square that they account for."""
@@ -122,7 +124,7 @@ class NormalEquations:
             half = half_solve_all(inverse, gradients, self._n_threads)
             return back_solve_all(inverse, half, self._n_threads)
         assert inverse is not None
-        return np.array([inverse.solve(gradient) for gradient in gradients])
+        return inverse.solve_all(gradients)
 
     def _take_minimum_norm(self, coef: np.ndarray) -> bool:
         """In place. Returns whether the columns are known to be independent, so that it had it."""

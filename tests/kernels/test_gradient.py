@@ -48,7 +48,7 @@ def test_huber_loss_on_weighted_and_centred_rows(layout):
     assert_sums_match(gradient_pass, X - centre[:-1], y, row_weight, ("huber", 1.5))
 
 
-@pytest.mark.parametrize("shape", [(45, 6001), (41, 8000)])
+@pytest.mark.parametrize("shape", [(21, 16_001), (17, 20_000)])
 def test_very_wide_columns(shape):
     X, y = regression(*shape)
     row_weight, centre = np.arange(len(y)) % 3 / 2, np.append(X.mean(axis=0), 0)

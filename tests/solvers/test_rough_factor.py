@@ -46,12 +46,12 @@ def table(kind):
         X[:, 5] = 0.1
     elif kind == "dominant rows":
         X[1:4] *= 1e5
-    elif kind == "late copy":
-        X[:, -1] = X[:, -2] - X[:, 0]
-    elif kind == "late near-copy":
-        X[:, -1] = X[:, -2] + 1e-4 * X[:, -1]
-    elif kind == "early near-copy":
-        X[:, 1] = X[:, 0] + 1e-4 * X[:, 1]
+    elif kind == "hidden copy":
+        X[:, 100] = X[:, 99] - X[:, 0]
+    elif kind == "hidden near-copy":
+        X[:, 100] = X[:, 99] + 1e-4 * X[:, 100]
+    elif kind == "sampled near-copy":
+        X[:, -1] = X[:, 0] + 1e-4 * X[:, -1]
     elif kind == "beyond float32":
         X[:, -1] *= 1e25
     elif kind == "below float32":
@@ -61,17 +61,17 @@ def table(kind):
 
 
 ROUGH = ["easy", "correlated", "common factor", "badly scaled", "sorted", "constant column"]
-REFUSED = ["dominant rows", "late near-copy", "beyond float32", "below float32"]
+REFUSED = ["dominant rows", "hidden near-copy", "beyond float32", "below float32"]
 
 
-@pytest.mark.parametrize("kind", [*ROUGH, *REFUSED, "early near-copy"])
+@pytest.mark.parametrize("kind", [*ROUGH, *REFUSED, "sampled near-copy"])
 def test_the_answer_has_its_digits(kind, products):
     X, y, scale = table(kind)
     result = fastgd.fit(X, y)
     assert result.converged
     is_rough = kind in ROUGH
-    # A sample shows near-copies among the first columns, so that no pass is wasted on them.
-    assert products == ["float32"] * (kind != "early near-copy") + ["float64"] * (not is_rough)
+    # A sample shows near-copies among the outer columns, so that no pass is wasted on them.
+    assert products == ["float32"] * (kind != "sampled near-copy") + ["float64"] * (not is_rough)
     expected = least_squares(X / scale, y)
     assert_close(result.coef * scale, expected[1:], 1e-12 if is_rough else 1e-8)
     assert result.rmse == pytest.approx(np.std(result.predict(X) - y), rel=1e-10)
@@ -79,7 +79,7 @@ def test_the_answer_has_its_digits(kind, products):
 
 
 def test_dependent_columns_get_the_minimum_norm():
-    X, y, _ = table("late copy")
+    X, y, _ = table("hidden copy")
     assert_close(weights_of(fastgd.fit(X, y)), least_squares(X, y), 1e-11)
 
 
