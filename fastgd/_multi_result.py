@@ -109,25 +109,22 @@ class MultiResult(Sequence[Result]):
         names = self.feature_names, self.target_names
         return _prediction.mean_score(X, y, sample_weight, self.coef, self.intercept, names)
 
-    def _labels(self) -> Names:
-        return self.target_names or tuple(f"y{number}" for number in range(len(self)))
-
     def _status_counts(self) -> str:
         statuses, counts = np.unique(self.status, return_counts=True)
         return ", ".join(f"{n:,} {status}" for status, n in zip(statuses, counts, strict=True))
 
     def _facts(self, most: int) -> list[tuple[str, str]]:
         """Those that hold for all targets. fastgd may choose a rate or a threshold for each."""
-        facts = [("Targets", f"{len(self):,} ({self._status_counts()})")]
+        facts = [("Status", self._status_counts())]
         shown = [dict(each._facts()) for each in self[:most]]
         for label in "Method", "Loss", "Rows":
             first = shown[0][label]
             is_common = all(each[label] == first for each in shown)
-            facts.append((label, first if is_common else f"{first} (for {self._labels()[0]})"))
+            facts.append((label, first if is_common else f"{first} (for {labels_of(self)[0]})"))
         return facts
 
     def _outcomes(self, most: int) -> list[tuple[str, ...]]:
-        columns = self._labels(), self.status, self.n_iter, self.cost, self.rmse, self.r2
+        columns = labels_of(self), self.status, self.n_iter, self.cost, self.rmse, self.r2
         rows = zip(*(column[:most] for column in columns), strict=True)
         table = [
             (name, str(status), f"{steps:,}", f"{cost:.12g}", f"{rmse:.6g}", f"{r2:.6g}")
@@ -140,7 +137,7 @@ class MultiResult(Sequence[Result]):
         d, shown = self.coef.shape[1], slice(_SHOWN_TARGETS)
         names = "intercept", *(self.feature_names or default_names(min(d, most)))
         weights = np.column_stack([self.intercept[shown], self.coef[shown, :most]])
-        table = [("Weight", *self._labels()[shown])]
+        table = [("Weight", *labels_of(self)[shown])]
         for name, row in zip(names, weights.T, strict=False):
             table.append((name, *(f"{weight:.9g}" for weight in row)))
         if len(self) > _SHOWN_TARGETS:
@@ -177,6 +174,14 @@ class MultiResult(Sequence[Result]):
         document = _archive.Document(**state)
         _archive.check_version(document.version, "the pickled result")
         MultiResult.__init__(self, *_decoded(document))
+
+
+Fitted = Result | MultiResult
+
+
+def labels_of(results: MultiResult) -> Names:
+    """What reports call the targets."""
+    return results.target_names or tuple(f"y{number}" for number in range(len(results)))
 
 
 def _with_rest(table: list[tuple[str, ...]], count: int) -> list[tuple[str, ...]]:

@@ -104,8 +104,8 @@ def matching_targets(
     return targets
 
 
-def r_squared(mean_squared_error: Any, statistics: Statistics) -> Any:
-    """Of a number or an array. A constant target is explained wholly or not at all."""
+def r_squared(mean_squared_error: float, statistics: Statistics) -> float:
+    """A constant target is explained wholly or not at all."""
     variance, mean = float(statistics.variance[-1]), float(statistics.mean[-1])
     if variance:
         return 1 - mean_squared_error / variance
@@ -115,7 +115,8 @@ def r_squared(mean_squared_error: Any, statistics: Statistics) -> Any:
 def r_squared_of_each(errors: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """`r_squared`, where each mean squared error has a target of its own."""
     varies = variance > 0
-    explained = 1 - errors / np.where(varies, variance, 1.0)
+    with np.errstate(over="ignore"):  # a run may have diverged
+        explained = 1 - errors / np.where(varies, variance, 1.0)
     return np.where(varies, explained, errors <= (_EXACT_FIT * mean) ** 2)
 
 

@@ -14,9 +14,8 @@ from fastgd._cli.arguments import FIT_OPTIONS
 from fastgd._cli.outputs import check_output
 from fastgd._cli.reader import read_table
 from fastgd._cli.table import Table
+from fastgd._multi_result import Fitted
 from fastgd._result import LABEL_WIDTH
-
-Fitted = fastgd.Result | fastgd.MultiResult
 
 
 class ColumnRoles(NamedTuple):
@@ -43,6 +42,16 @@ def _fitted_targets(resume: Fitted | None) -> tuple[str, ...]:
     return (resume.target_name,) if resume and resume.target_name else ()
 
 
+def _check_resumed_targets(names: list[str], resume: Fitted | None) -> None:
+    """Reports follow the model's order of targets, which must then be the user's too."""
+    fitted = list(_fitted_targets(resume))
+    if len(fitted) > 1 and list(map(str.casefold, names)) != list(map(str.casefold, fitted)):
+        raise ValueError(
+            f"the model to resume has the targets {', '.join(map(repr, fitted))}, in this order: "
+            "leave --target out"
+        )
+
+
 def _choose_columns(
     table: Table, flags: argparse.Namespace, resume: Fitted | None
 ) -> tuple[ColumnRoles, list[str]]:
@@ -50,6 +59,7 @@ def _choose_columns(
     weight = None if flags.sample_weight is None else table.find(flags.sample_weight)
     features = [table.find(column) for column in flags.features or ()]
     targets = [table.find(column) for column in flags.target or _fitted_targets(resume)]
+    _check_resumed_targets([table.names[j] for j in targets], resume)
     if not features and resume and resume.feature_names:
         features = [table.find(name, by_position=False) for name in resume.feature_names]
     notes = []

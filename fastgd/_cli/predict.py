@@ -16,8 +16,7 @@ from fastgd._cli.reader import read_table
 from fastgd._cli.table import Table
 from fastgd._extras import require
 from fastgd._files import replacing
-
-Fitted = fastgd.Result | fastgd.MultiResult
+from fastgd._multi_result import Fitted, labels_of
 
 
 def _model_columns(table: Table, model: Fitted, given: list[str] | None) -> list[int]:
@@ -62,7 +61,7 @@ def _may_be_in_file_order(names: Sequence[str] | None) -> bool:
 def _headings(model: Fitted) -> list[str]:
     if isinstance(model, fastgd.Result):
         return ["prediction"]
-    names = model._labels()
+    names = labels_of(model)
     if len(set(names)) < len(names):
         names = tuple(f"{name} ({position})" for position, name in enumerate(names, 1))
     return [f"prediction[{name}]" for name in names]

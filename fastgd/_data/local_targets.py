@@ -73,7 +73,9 @@ class LocalTargets(Targets):
         """The statistics kernel takes the targets as further columns, after the zeros for y."""
         sums_about = functools.partial(features.shifted_sums, with_gram=True, targets=as_X)
         shift = np.append(features.typical_row(), as_X.typical_row()[:-1])
-        found, sums = features.statistics_from(sums_about, shift)
+        unnamed = features.with_y(features.y)
+        unnamed.labels = Labels()  # X's names do not reach the targets
+        found, sums = unnamed.statistics_from(sums_about, shift)
         own, targets = slice(features.d + 1), slice(features.d + 1, None)
         of_features = features.adopt(found.of_columns(own))
         covariance = None if found.covariance is None else found.covariance[targets, :-1]

@@ -54,7 +54,7 @@ def as_vector(values: Any, argument: str) -> np.ndarray:
     """Numbers of shape (n,) or (n, 1), as (n,)."""
     cells = as_table(values, argument).cells
     if cells.shape[1] != 1:
-        advice = "" if argument == "sample_weight" else _ONE_TARGET
+        advice = _ONE_TARGET if cells.shape[1] and argument != "sample_weight" else ""
         raise ValueError(
             f"{argument} must be a single column, but its shape is {cells.shape}{advice}"
         )

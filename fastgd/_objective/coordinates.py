@@ -1,6 +1,7 @@
 """The coordinates in which a run holds its weights, and the way to and from the user's."""
 
 import enum
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,12 @@ def spreads(
     curvature[-1] = multiple * fit_intercept
     spread = np.sqrt(curvature)
     return spread, np.divide(1, spread, np.zeros(len(spread)), where=spread > 0)
+
+
+def target_spread(mean_square: Any, mean: Any) -> Any:
+    """The root of the mean square, or else the size of the mean, or else 1. Arrays too."""
+    size = abs(mean) + (mean == 0)
+    return mean_square**0.5 + (mean_square == 0) * size
 
 
 class Coordinates:
@@ -68,7 +75,7 @@ class Coordinates:
             np.divide(1, deviation, self.inverse_scale[:-1], where=deviation > 0)
 
         mean_square = variance if fit_intercept else variance + mean * mean
-        self.target_spread = float(mean_square[-1] ** 0.5 or abs(mean[-1]) or 1.0)
+        self.target_spread: float = target_spread(mean_square.item(-1), mean.item(-1))
         self.spread, self.inverse_spread[:] = spreads(mean_square, fit_intercept, multiple, l2)
 
     @property

@@ -21,6 +21,7 @@ from fastgd._linalg.factor import Factor
 from fastgd._linalg.solves import back_solve_all, half_solve_all, squared_norms
 from fastgd._linalg.vectors import EPS
 from fastgd._objective import Objective
+from fastgd._objective.coordinates import target_spread
 from fastgd._options import DEFAULTS
 from fastgd._solvers import finishing
 from fastgd._solvers.rounding import column_error
@@ -55,10 +56,8 @@ class NormalEquations:
         self._centre = objective.coordinates.centre
         self._squared_scale = objective.coordinates.spread[:-1] ** 2 / multiple
 
-        # As in `Coordinates`.
         self._mean_square = statistics.variance + (not self._has_intercept) * statistics.mean**2
-        size = np.where(statistics.mean != 0, np.abs(statistics.mean), 1.0)
-        self.spread = np.where(self._mean_square > 0, np.sqrt(self._mean_square), size)
+        self.spread = target_spread(self._mean_square, statistics.mean)
         # A single fit has all its digits after Newton's step, however few are asked for.
         self._allowed = min(tol, DEFAULTS["tol"]) * self.spread
         # Each entry of the scaled system errs by `column_error`, and the inverse magnifies that.
@@ -83,9 +82,9 @@ class NormalEquations:
 
         # Where rounding the intercept moves the fit, the ordinary proof must allow for that.
         offsets = np.abs(level) + _inner(np.abs(coef), np.abs(self._centre[:-1]))
-        is_plain = finishing.INTERCEPT_ERROR * offsets <= self._allowed
-        solution = Solution(coef, intercept, error, is_settled & is_plain)
-        is_doubtful = is_plain & ~is_settled & (self._solve_error < 1)
+        has_sharp_intercept = finishing.INTERCEPT_ERROR * offsets <= self._allowed
+        solution = Solution(coef, intercept, error, is_settled & has_sharp_intercept)
+        is_doubtful = has_sharp_intercept & ~is_settled & (self._solve_error < 1)
         if is_doubtful.any():
             self._refine(solution, is_doubtful & ~needs_extended, is_doubtful & needs_extended)
         return solution

@@ -480,6 +480,9 @@ def test_several_targets_are_saved_resumed_and_predicted(cli):
     cli(*TWO_TARGETS, *steps, "--max-iter", 5, "--save", "m.npz")
     resumed = cli("fit", "t.csv", "--resume", "m.npz", "--max-iter", 9, "--save", "m.npz", "--json")
     assert resumed.out == cli(*TWO_TARGETS, *steps, "--max-iter", 9).out
+    for targets in ["--target", "size"], ["--target", "size", "--target", "price"]:
+        error = cli("fit", "t.csv", "--resume", "m.npz", *targets, status=1).err
+        assert "targets 'price', 'size', in this order" in error
     output = cli("predict", "m.npz", "t.csv", content=CLEAN.replace(",72,", ",,"))
     fitted = pd.read_csv(io.StringIO(output.out))
     assert list(fitted) == ["prediction[price]", "prediction[size]"]
