@@ -33,7 +33,7 @@ class ColumnList:
         self.columns = [np.ascontiguousarray(column, self.dtype) for column in columns]
         self.shape = (len(columns[0]), len(columns))
 
-    def __getitem__(self, rows: slice) -> np.ndarray:
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
         return np.array([column[rows] for column in self.columns]).T
 
 

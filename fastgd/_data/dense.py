@@ -15,7 +15,7 @@ from fastgd._data.column_pass import ColumnPass
 from fastgd._data.convert import ColumnList, Labels
 from fastgd._data.data import Data, GradientPass
 from fastgd._data.dense_layouts import NARROW_IF_SMALL, Table
-from fastgd._data.local import SEGMENT, TYPICAL_ROWS, Local, for_kernels, in_segments, power_of_two
+from fastgd._data.local import SEGMENT, Local, for_kernels, in_segments, power_of_two
 from fastgd._data.statistics import RoughCovariance
 from fastgd._kernels import statistics, threads
 from fastgd._kernels.buffers import aligned_zeros, padded
@@ -38,7 +38,7 @@ _EDGE_ROWS = 128  # edges fall on multiples of the longest strip, which then nee
 _BAND_CELLS, _NARROW_BAND_CELLS, _NARROW_BAND_WIDTH = 2**14, 2**11, 16
 _BAND_ROWS, _COLUMN_MAJOR_BAND_ROWS = 64, 256
 _EXTENDED_TILE_CELLS = 2**15  # that pass is bound by arithmetic, so the second cache will do
-_GRAM_LINE_BYTES = 2048  # enough to repay updating every entry of the Gram matrix
+GRAM_LINE_BYTES = 2048  # enough to repay updating every entry of the Gram matrix
 _GRAM_SEGMENT = 2**33  # products in one kernel call (40 ms), so that Ctrl-C is heard
 _GRAM_BLOCK_ASPECT = 32  # rows for each column, so that a block's Gram matrix is small beside it
 
@@ -47,7 +47,7 @@ _TRANSPOSED_CELLS, _TRANSPOSED_ROWS = 2**15, 8  # at a time: in cache, and whole
 
 def _gram_tile_rows(edges: np.ndarray, product_type: type) -> int:
     """So many that the tiles of each block are about equal, and fill whole registers."""
-    most = _GRAM_LINE_BYTES // np.dtype(product_type).itemsize
+    most = GRAM_LINE_BYTES // np.dtype(product_type).itemsize
     block_rows = int(np.diff(edges).max())
     rows = math.ceil(block_rows / math.ceil(block_rows / most))
     return rows + -rows % (2 * LANES)
@@ -173,7 +173,7 @@ class Dense(Local):
         return np.full(self.d, float(self.n))
 
     def typical_row(self) -> np.ndarray:
-        rows = slice(0, self.n, math.ceil(self.n / TYPICAL_ROWS))
+        rows = self._typical_rows()
         y = self.y[rows]
         sample = np.empty((len(y), self.d + 1))
         sample[:, :-1], sample[:, -1] = self.X[rows], y

@@ -3,6 +3,7 @@
 import abc
 import copy
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -22,7 +23,8 @@ from fastgd._kernels.statistics import ShiftedSums
 from fastgd._linalg.vectors import EPS
 
 SEGMENT = 2**27  # cells in one kernel call (15 ms), so that Ctrl-C is heard during a long pass
-TYPICAL_ROWS = 7  # the median of so many is near the mean, even beside a few outliers
+_TYPICAL_ROWS = 7  # the median of so many is near the mean, even beside a few outliers
+_WEIGHED_ROWS = 1024  # from which those are drawn by weight
 
 # Each type of y is compiled separately; copying up to so many rows is cheaper than that.
 _COPIED_ROWS = 2**16
@@ -162,6 +164,16 @@ class Local(Data):
     @abc.abstractmethod
     def _take_columns(self, columns: np.ndarray) -> Any:
         """These columns of X, in the form that the constructor takes."""
+
+    def _typical_rows(self) -> slice | np.ndarray:
+        """Evenly spaced by weight, since rows without any may be unlike the others."""
+        if self.sample_weight is not None:
+            stride = math.ceil(self.n / _WEIGHED_ROWS)
+            so_far = self.sample_weight[::stride].astype(float).clip(0, LARGEST).cumsum()
+            if so_far[-1] > 0:  # not NaN either: the weights are not checked yet
+                shares = (np.arange(_TYPICAL_ROWS) + 0.5) / _TYPICAL_ROWS
+                return stride * so_far.searchsorted(shares * so_far[-1])
+        return slice(0, self.n, math.ceil(self.n / _TYPICAL_ROWS))
 
     def samples(self, centre: np.ndarray | None = None) -> Samples:
         padded = None

@@ -7,15 +7,17 @@ import numpy as np
 from fastgd._cost_model import is_rough_quicker
 from fastgd._data.convert import ColumnList
 from fastgd._data.data import Data
-from fastgd._data.dense import Dense
+from fastgd._data.dense import GRAM_LINE_BYTES, Dense
 from fastgd._data.statistics import RoughCovariance
+from fastgd._kernels.simd import LANES
 from fastgd._linalg.factor import cholesky
+from fastgd._linalg.gram import MOST_ROUGH_CONDITION
 
-# Of a sum of float32 products. A lane adds up 64 of them at most, whose errors grow with the root
-# of that number (Higham and Mary, 2019), and float64 takes over from there. This is twice as much.
-_RELATIVE_ERROR = 16 * 2.0**-24
+# The most that a sum of float32 products can be off (Higham, 2002, section 3.1). A lane adds up so
+# many, and then float64 takes over. Rounding the cells and adding the lanes take six more steps.
+_LANE_PRODUCTS = GRAM_LINE_BYTES // (8 * LANES)
+_RELATIVE_ERROR = (_LANE_PRODUCTS + 6) * 2.0**-24
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 512, 128  # a fraction of a millisecond
-_HOPELESS_CONDITION = 1e5  # a rough factor of such columns is refused, however few they are
 
 
 def rough_covariance(data: Data) -> RoughCovariance | None:
@@ -55,7 +57,7 @@ def _looks_well_conditioned(data: Dense) -> bool:
     with np.errstate(all="ignore"):  # it is for the statistics to report bad cells
         centred = sample - sample.mean(axis=0, dtype=float)
     gram = Dense(centred, np.zeros(len(centred)), None, data.labels, 1).gram_matrix()
-    return cholesky(gram, _HOPELESS_CONDITION, n_threads=1) is not None
+    return cholesky(gram, MOST_ROUGH_CONDITION, n_threads=1) is not None
 
 
 def _in_float32(data: Dense) -> RoughCovariance | None:

@@ -11,7 +11,7 @@ from fastgd._cost_model import FILL_FROM, statistics_seconds
 from fastgd._data.convert import NUMERIC_KINDS, Labels, as_array
 from fastgd._data.data import Block, merge_extended, shift_columns
 from fastgd._data.dense import Dense
-from fastgd._data.local import SEGMENT, TYPICAL_ROWS, Local, for_kernels, in_segments, power_of_two
+from fastgd._data.local import SEGMENT, Local, for_kernels, in_segments, power_of_two
 from fastgd._kernels import threads
 from fastgd._kernels.layouts import CSR, Layout
 from fastgd._kernels.sparse import (
@@ -158,7 +158,7 @@ class Sparse(Local):
         return counts * (self.n / sample.shape[0])
 
     def typical_row(self) -> np.ndarray:
-        sample = self.X[:: math.ceil(self.n / TYPICAL_ROWS)]
+        sample = self.X[self._typical_rows()]
         columns, counts = np.unique(sample.indices, return_counts=True)
         usual = columns[2 * counts > sample.shape[0]]
         row = np.zeros(self.d + 1)

@@ -33,7 +33,7 @@ class Statistics(NamedTuple):
 
 
 class RoughCovariance(NamedTuple):
-    """That of `[X y]`. Entry i, j is off by less than `errors[i] * errors[j]`, as a rule."""
+    """That of `[X y]`. Entry i, j is off by less than `errors[i] * errors[j]`."""
 
     matrix: np.ndarray
     errors: np.ndarray

@@ -52,7 +52,7 @@ def add_gram(
             for row in range(top, end, _PATCH_HEIGHT):
                 rows = numbers(None, row, 1, lines - row, _EACH_PATCH_ROW)
                 sums = line(gram, rows)
-                prefetch(sums, column)
+                prefetch(sums, column + shares * LANES)  # for the next columns' patch
                 patch = inner_products(line(tile, rows), column_lines, length)
                 store(sums, column, fma(patch, sign, load(sums, column, None)))
 

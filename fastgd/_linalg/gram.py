@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastgd._linalg.factor import TRUSTED_PIVOT, Factor, Resolution, cholesky, pivoted_cholesky
-from fastgd._linalg.vectors import EPS, norm
+from fastgd._linalg.vectors import EPS, Operator, norm
 
 # For a centre, a function from v to `G @ v` and `v @ G @ v`, worked out from the cells themselves.
 GramProduct = Callable[[np.ndarray], Callable[[np.ndarray], tuple[np.ndarray, float]]]
@@ -22,6 +22,9 @@ _LEAST_MARGIN = 4  # of a Cholesky factor's weakest direction over the columns' 
 _SURELY_DEPENDENT = 1e6  # the largest condition at which one pass can confirm a dependence
 _ABOVE_ERRORS = 100  # a trusted pivot is also so many times the cells' rounding errors
 MOST_ROUGH_ERROR = 1 / 2  # relative; up to this, each Newton step at least halves the distance
+MOST_ROUGH_CONDITION = 1e5  # beyond it, steps would gain too few digits
+# Also about the chance that a direction with over `MOST_ROUGH_ERROR` hides from a random probe.
+_MOST_PROBE_ERROR = 1e-3
 _QR_PANEL = 32  # columns; LAPACK's usual block size
 
 
@@ -68,17 +71,23 @@ def _resolution(gram: np.ndarray, mean: np.ndarray) -> tuple[float, float]:
 
 
 def factor_roughly(
-    gram: np.ndarray, errors: np.ndarray, mean: np.ndarray, n_threads: int | None
+    gram: np.ndarray, errors: np.ndarray, mean: np.ndarray, times: Operator, n_threads: int | None
 ) -> Factor | None:
     """A factor whose curvature is right to `MOST_ROUGH_ERROR` in every direction, or None.
 
-    Entry i, j of `gram` may be off by `errors[i] * errors[j]`. Such a matrix of independent errors
-    has about the norm of its longest row (Seginer, "The expected norm of random matrices", 2000).
+    Entry i, j of `gram` may be off by `errors[i] * errors[j]`. Where equal cells make all err the
+    same way, that bound is nearly reached. Where it is not enough, the factor is tried against
+    `times`, which multiplies by the true matrix (Freivalds, 1977).
     """
-    relative = _relative(errors, np.sqrt(gram.diagonal()))
-    error_norm = relative.max() * norm(relative) or EPS
     _, resolved_condition = _resolution(gram, mean)
-    return cholesky(gram, min(MOST_ROUGH_ERROR / error_norm, resolved_condition), n_threads)
+    factor = cholesky(gram, min(MOST_ROUGH_CONDITION, resolved_condition), n_threads)
+    if factor is None:
+        return None
+    if norm(_relative(errors, factor.scale)) ** 2 * factor.condition <= MOST_ROUGH_ERROR:
+        return factor
+    probe = np.random.default_rng(0).standard_normal(factor.rank)
+    echo = factor.half_solve(times(factor.back_solve(probe)))
+    return factor if norm(echo - probe) <= _MOST_PROBE_ERROR else None
 
 
 def factor_gram(

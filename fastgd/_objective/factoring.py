@@ -51,14 +51,20 @@ def _with_ridge(gram: np.ndarray, ridge: float) -> np.ndarray:
     return gram
 
 
-def invert_roughly(data: Data, fit_intercept: bool, ridge: float) -> Factor | None:
+def invert_roughly(
+    data: Data, centre: np.ndarray, fit_intercept: bool, ridge: float
+) -> Factor | None:
     """As `invert`, by `rough_covariance`. None without that, or if its errors could matter."""
     covariance = rough_covariance(data)
     if covariance is None:
         return None
     mean = data.statistics().mean
     gram = _with_ridge(_about_centre(covariance.matrix, mean, fit_intercept), ridge)
-    factor = factor_roughly(gram, covariance.errors[:-1], mean, data.n_threads)
+
+    def times(coef: np.ndarray) -> np.ndarray:
+        return data.gram_product(centre)(np.append(coef, 0.0)).gradient[:-1] + ridge * coef
+
+    factor = factor_roughly(gram, covariance.errors[:-1], mean, times, data.n_threads)
     return factor if factor and _is_resolved_by_cells(data, factor) else None
 
 

@@ -91,7 +91,7 @@ class Hessian:
     @functools.cached_property
     def factored(self) -> Preconditioner:
         """`exact`, or a rough inverse that is quicker to find. Exact gradients make up for it."""
-        factor = factoring.invert_roughly(self.data, self.fit_intercept, self._ridge)
+        factor = factoring.invert_roughly(self.data, self.centre, self.fit_intercept, self._ridge)
         if factor is None:
             return self.exact
         scale = self.inverse_spread

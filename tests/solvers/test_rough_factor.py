@@ -78,6 +78,37 @@ def test_the_answer_has_its_digits(kind, products):
     assert result.initial_cost == pytest.approx(np.mean(y**2) / 2, rel=1e-13)
 
 
+def equal_cells(apart):
+    """Their products all round the same way, so that the errors add up across the columns."""
+    random = np.random.default_rng(0)
+    hot = [np.argsort(random.random((16_384, 100)), axis=1) < 90 for _ in range(2)]
+    X = np.column_stack([hot[0] / 3, hot[1] * 0.7])
+    X[6144:] = 0
+    hidden, noise = random.standard_normal((2, len(X)))
+    y = X @ random.standard_normal(200) + hidden + noise / 10
+    X[:, 100] += apart * hidden
+    return X, y
+
+
+@pytest.mark.parametrize("apart", [1e-9, 1e-5])
+def test_errors_that_hide_a_weak_direction(apart):
+    result = fastgd.fit(*equal_cells(apart))
+    assert result.n_iter < 10
+    assert result.rmse == pytest.approx(0.1, rel=0.02)
+
+
+def test_errors_that_hide_a_dependence():
+    X, y = equal_cells(0.0)
+    assert_close(weights_of(fastgd.fit(X, y)), least_squares(X, y), 1e-11)
+
+
+def test_a_factor_that_its_bound_cannot_vouch_for_is_kept_if_a_pass_can(products):
+    X, y, _ = table("easy")
+    X[:, 100] = X[:, 99] + 0.02 * X[:, 100]
+    assert_close(weights_of(fastgd.fit(X, y, l2=1e-5)), least_squares(X, y, l2=1e-5), 1e-11)
+    assert products == ["float32"]
+
+
 def test_dependent_columns_get_the_minimum_norm():
     X, y, _ = table("hidden copy")
     assert_close(weights_of(fastgd.fit(X, y)), least_squares(X, y), 1e-11)

@@ -199,3 +199,12 @@ def test_extreme_sizes_within_the_limit(x_size, y_size):
     assert_allclose(
         weights_of(result) / y_size * [1, x_size, x_size, x_size], [1, 1, 2, 1], rtol=1e-12
     )
+
+
+def test_rows_without_weight_do_not_hide_a_dependence():
+    random = np.random.default_rng(0)
+    X = (np.argsort(random.random((16_384, 600)), axis=1) < 594) / 3  # each row has the same sum
+    y = X @ random.standard_normal(600) + random.standard_normal(16_384)
+    X[6144:] = 0
+    result = fastgd.fit(X, y, sample_weight=np.arange(16_384) < 6144)
+    assert_close(weights_of(result), least_squares(X[:6144], y[:6144]))
