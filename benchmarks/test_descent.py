@@ -113,8 +113,11 @@ def test_large(timed, check, n, d, order, dtype, name):
     X, y = problems.dense(n, d, "easy", order, dtype)
     case = f"{n:,} × {d:,}, {order}, {dtype}"
     if name == LIMIT:
-        # As long as fastgd is timed for, in short rounds, so as to catch the memory at its best.
-        total = timed(memory.read_once(X, y), "large", case, name, rounds=3 * LARGE_STEPS)
+        # In rounds as long as fastgd's: the best of many short ones would be the machine's luck.
+        read = memory.read_once(X, y)
+        *_, total = timed(
+            lambda: [read() for _ in range(LARGE_STEPS)], "large", case, name, LARGE_STEPS
+        )
         check(np.array(total), X.sum(dtype=float) + y.sum(dtype=float), 1e-9)
     else:
         time_steps(timed, check, "large", case, name, X, y, LARGE_STEPS if "fastgd" in name else 4)

@@ -118,7 +118,7 @@ class Dense(Local):
     ) -> tuple[Layout, np.ndarray | None]:
         if self.is_small and not (is_repeated and self.d <= NARROW_IF_SMALL):
             return self._layout, centre
-        return dense_layouts.narrowed(self._layout, self.d), centre
+        return dense_layouts.narrowed(self._layout, self.n, self.d), centre
 
     @property
     def steps_by_columns(self) -> bool:

@@ -35,7 +35,12 @@ _LEAST_GROUPED_BATCH = 3
 _SHORT_STRIP, _STRIP, _LONG_STRIP = constant(4), constant(8), constant(2 * LANES)
 _SHORT_ROW_BYTES = 512  # `_STRIP` then takes 32 KiB
 _WIDE_ROW_BYTES = 3200
-_CACHED_BYTES = 2**25  # such a table stays in the last cache, from which prefetching gains nothing
+_CACHED_BYTES = 2**25  # such a table stays in the last cache, from which prefetching gains little
+_FLOAT64_BYTES = 8
+
+# How far ahead to prefetch, in strips. A strip of float32 or shorter cells is only a few lines.
+_AHEAD_IN_CACHE, _AHEAD_IN_MEMORY, _AHEAD_IN_SHORT_CELLS = 1, 1.5, 2
+_NARROW_BYTES_AHEAD = 2**13  # in all columns together
 
 # Textbook steps go by columns if there are so many, and if they are short beside their number and
 # beside the cache.
@@ -65,23 +70,31 @@ def for_batches(cells: np.ndarray, size: int) -> RowMajor:
 
 
 def column_major(addresses: np.ndarray, first_column: np.ndarray) -> ColumnMajor:
-    n, row_bytes = len(first_column), len(addresses) * first_column.itemsize
+    n, cell_bytes, sample = len(first_column), first_column.itemsize, first_column[:0]
+    row_bytes = len(addresses) * cell_bytes
     if n * len(addresses) <= SERIAL_CELLS:
-        strip, prefetching = _SHORT_STRIP, OFF
-    elif row_bytes <= _SHORT_ROW_BYTES:
-        strip, prefetching = _STRIP, ON
-    elif n * row_bytes <= _CACHED_BYTES:
-        strip, prefetching = _SHORT_STRIP if row_bytes <= 2 * _SHORT_ROW_BYTES else _STRIP, OFF
-    else:
-        strip, prefetching = _LONG_STRIP if row_bytes <= _WIDE_ROW_BYTES else _STRIP, ON
-    return ColumnMajor(addresses, first_column[:0], strip, prefetching)
+        return ColumnMajor(addresses, sample, _SHORT_STRIP, OFF)
+    is_cached, is_float64 = n * row_bytes <= _CACHED_BYTES, cell_bytes == _FLOAT64_BYTES
+    if is_cached and row_bytes > _SHORT_ROW_BYTES:
+        strip = _SHORT_STRIP if row_bytes <= 2 * _SHORT_ROW_BYTES else _STRIP
+        return ColumnMajor(addresses, sample, strip, OFF)
+    is_long = is_float64 and not is_cached and row_bytes <= _WIDE_ROW_BYTES
+    strip = _LONG_STRIP if is_long else _STRIP
+    strips_ahead = _AHEAD_IN_CACHE if is_cached else _AHEAD_IN_MEMORY
+    if not is_float64:
+        strips_ahead = _AHEAD_IN_SHORT_CELLS
+    return ColumnMajor(addresses, sample, strip, ON, int(strips_ahead * strip.ndim * LANES))
 
 
-def narrowed(layout: Layout, d: int) -> Layout:
+def narrowed(layout: Layout, n: int, d: int) -> Layout:
     """With its width fixed at compile time, if the registers hold so many columns."""
     if isinstance(layout, ColumnMajor):
         if d <= _NARROW_COLUMNS:
-            return NarrowColumnMajor(layout.addresses, layout.sample, constant(d))
+            addresses, sample = layout.addresses, layout.sample
+            row_bytes = d * sample.itemsize
+            prefetching = OFF if n * row_bytes <= _CACHED_BYTES else ON
+            rows_ahead = _NARROW_BYTES_AHEAD // row_bytes
+            return NarrowColumnMajor(addresses, sample, constant(d), prefetching, rows_ahead)
     elif d <= _NARROW_ROWS and layout.cells.flags.c_contiguous:
         return NarrowRowMajor(layout.cells.reshape(-1), constant(d))
     return layout

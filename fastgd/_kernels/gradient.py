@@ -62,7 +62,6 @@ Pointer = Any  # to float64
 # Far enough ahead to hide the latency of memory, and near enough to stay in the first cache.
 LOOKAHEAD = 32  # shuffled rows are requested this many positions early
 _CELLS_AHEAD = 256  # and consecutive cells this many
-_ORDINARY_STRIP = 8  # vectors; a longer strip streams so fast that it must ask further ahead
 
 # With so few columns each addition would wait for the last, so two vectors of rows go side by side.
 # More would not fit in the registers.
@@ -133,7 +132,10 @@ def _narrow_rows(X: NarrowRowMajor, i: int, left: int | None) -> Pack:
 
 
 def _narrow_columns(X: NarrowColumnMajor, i: int, left: int | None) -> Pack:
-    return load(line(X, numbers(None, 0, 1, None, X.width.shape)), i, left)
+    columns = line(X, numbers(None, 0, 1, None, X.width.shape))
+    if X.prefetching.ndim:
+        prefetch(columns, i + X.rows_ahead)
+    return load(columns, i, left)
 
 
 _load_narrow = by_class({NarrowRowMajor: _narrow_rows, NarrowColumnMajor: _narrow_columns})
@@ -299,11 +301,10 @@ def _column_major_pass(
     y, sample_weight, centre, _, _, d = samples
     strip = X.strip.shape
     height = len(strip) * LANES
-    rows_ahead = height + height // 2 if len(strip) > _ORDINARY_STRIP else height
     _clear(sums, d)
     derivatives = losses = splat(0.0, strip)
     for top in range(start, stop, height):
-        left, ahead = stop - top, top + rows_ahead
+        left, ahead = stop - top, top + X.rows_ahead
         residual = splat(weights[d], strip) - load_strip(y, top, left, strip)
         for j in range(d):
             column = line(X, j)

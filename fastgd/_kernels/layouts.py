@@ -33,6 +33,7 @@ class ColumnMajor(NamedTuple):
     sample: np.ndarray  # gives the cells' type
     strip: np.ndarray  # constant(vectors of rows handled at once)
     prefetching: np.ndarray = ON
+    rows_ahead: int = 0  # that are prefetched
 
 
 class NarrowRowMajor(NamedTuple):
@@ -48,6 +49,8 @@ class NarrowColumnMajor(NamedTuple):
     addresses: np.ndarray
     sample: np.ndarray
     width: np.ndarray  # constant(d)
+    prefetching: np.ndarray
+    rows_ahead: int
 
 
 class CSR(NamedTuple):
