@@ -102,7 +102,8 @@ class MultiResult(Sequence[Result]):
 
     def predict(self, X: Any) -> Any:
         """The fitted values, with a column for each target. For Dask they are lazy."""
-        return _prediction.predict(X, self.coef, self.intercept, self.feature_names)
+        coef = np.ascontiguousarray(self.coef)  # as once it is saved: BLAS rounds by the layout
+        return _prediction.predict(X, coef, self.intercept, self.feature_names)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The mean of the targets' R² on this data. Frames are matched by name, y too."""
