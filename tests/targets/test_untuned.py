@@ -128,7 +128,7 @@ def test_the_rank_of_narrow_cells_depends_on_the_target():
 @pytest.mark.parametrize("options", [{}, {"l2": 0.01}, {"l1": 0.01}])
 def test_sparse_data_too_wide_to_factor_with_empty_columns(options):
     random = np.random.default_rng(0)
-    cells = scipy.sparse.random_array((400, 40), density=0.2, rng=random, format="csr")
+    cells = scipy.sparse.csr_array(random.random((400, 40)) * (random.random((400, 40)) < 0.2))
     X = scipy.sparse.csr_array((cells.data, cells.indices * 5000, cells.indptr), (400, 200_000))
     assert_like_single_fits(X, several(400, 1, 2)[1], 1e-7, **options)
 
