@@ -10,13 +10,13 @@ from scipy.linalg import lapack
 from fastgd._data.data import Block, Data, Merge
 from fastgd._data.dense import Dense
 from fastgd._data.dense_layouts import NARROW_IF_SMALL
-from fastgd._data.statistics import Compression, Statistics, fewest_rows, merge_compressions
+from fastgd._data.statistics import Compression, Statistics, merge_compressions
 from fastgd._kernels.layouts import Samples, Source, Staircase
 from fastgd._kernels.losses import HALF_SQUARED, Loss
 from fastgd._kernels.shared_gradient import BLOCK_ROWS
 from fastgd._kernels.simd import LANES
 from fastgd._linalg.factor import Factor, cholesky
-from fastgd._linalg.gram import factor_gram
+from fastgd._linalg.gram import factor_gram, fewest_rows
 from fastgd._linalg.vectors import EPS
 
 _MAX_CONDITION = 1e6  # up to this, Cholesky keeps ten digits in every direction

@@ -95,9 +95,7 @@ def is_frame(value: Any) -> bool:
 
 def as_array(values: Any, argument: str, place: str = "") -> np.ndarray:
     """A real, numeric array of any shape. Missing values become NaN."""
-    if isinstance(values, list | tuple):
-        values = _from_sequence(values, argument)
-    elif type(values) is not np.ndarray:
+    if type(values) is not np.ndarray:
         values = _unwrap(values, argument, place)
     kind = values.dtype.kind
     if kind in NUMERIC_KINDS:
@@ -127,10 +125,6 @@ def _unwrap(values: Any, argument: str, place: str) -> np.ndarray:
         return _from_polars(values, argument, place)
     if is_arrow_column(values):
         return _from_arrow(values, argument, place)
-    return _from_sequence(values, argument)
-
-
-def _from_sequence(values: Any, argument: str) -> np.ndarray:
     if isinstance(values, list | tuple) and values and _is_masked(values[0]):
         values = np.ma.array(values)
     if _is_masked(values) and values.mask.any():  # np.asarray would drop the mask

@@ -3,13 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
-from fastgd._linalg.factor import column_norms
-from fastgd._linalg.gram import triangle
+from fastgd._linalg.gram import fewest_rows
 from fastgd._linalg.vectors import EPS
-
-_QR_PANEL = 32  # columns; LAPACK's usual block size
 
 
 class Statistics(NamedTuple):
@@ -74,24 +70,6 @@ def merge_statistics(a: Statistics, b: Statistics) -> Statistics:
     share_a, share_b, apart, mean, error = _merge_means(a, b)
     variance = share_a * a.variance + share_b * b.variance + share_a * share_b * apart**2
     return Statistics(a.weight + b.weight, mean, variance, None, 0, error)
-
-
-def fewest_rows(rows: np.ndarray, d: int) -> np.ndarray:
-    """At most d + 1 rows with the same products of X's d columns and any one target after them.
-
-    It may overwrite `rows`.
-    """
-    if rows.shape[1] == d + 1:
-        return triangle(rows)
-    if len(rows) <= d + 1:
-        return rows
-    factored, reflectors, _ = lapack.dgeqrt(min(d, _QR_PANEL), rows[:, :d], overwrite_a=True)
-    rotated, _ = lapack.dgemqrt(factored, reflectors, rows[:, d:], trans="T")
-    fewer = np.zeros((d + 1, rows.shape[1]))
-    fewer[:d, :d] = np.triu(factored[:d])
-    fewer[:d, d:] = rotated[:d]
-    fewer[d, d:] = column_norms(rotated[d:])  # X has no part in these, so only their length counts
-    return fewer
 
 
 def merge_compressions(a: Compression, b: Compression, d: int) -> Compression:

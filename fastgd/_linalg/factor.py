@@ -148,6 +148,13 @@ def column_norms(matrix: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
 
 
+def with_ridge(gram: np.ndarray, ridge: float) -> np.ndarray:
+    if ridge:
+        gram = gram.copy()
+        gram.flat[:: len(gram) + 1] += ridge
+    return gram
+
+
 def _equilibrated(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A lower triangle with a unit diagonal and no zero columns; its columns; the scale of all."""
     scale = np.sqrt(gram.diagonal())

@@ -8,7 +8,14 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
-from fastgd._linalg.factor import TRUSTED_PIVOT, Factor, Resolution, cholesky, pivoted_cholesky
+from fastgd._linalg.factor import (
+    TRUSTED_PIVOT,
+    Factor,
+    Resolution,
+    cholesky,
+    column_norms,
+    pivoted_cholesky,
+)
 from fastgd._linalg.vectors import EPS, Operator, norm
 
 # For a centre, a function from v to `G @ v` and `v @ G @ v`, worked out from the cells themselves.
@@ -36,6 +43,24 @@ def triangle(rows: np.ndarray) -> np.ndarray:
     # The recursive form (Elmroth and Gustavson, 2000) is several times quicker on tall matrices.
     factored, _, _ = lapack.dgeqrt(min(width, _QR_PANEL), rows, overwrite_a=True)
     return np.triu(factored[:width])
+
+
+def fewest_rows(rows: np.ndarray, d: int) -> np.ndarray:
+    """At most d + 1 rows with the same products of X's d columns and any one target after them.
+
+    It may overwrite `rows`.
+    """
+    if rows.shape[1] == d + 1:
+        return triangle(rows)
+    if len(rows) <= d + 1:
+        return rows
+    factored, reflectors, _ = lapack.dgeqrt(min(d, _QR_PANEL), rows[:, :d], overwrite_a=True)
+    rotated, _ = lapack.dgemqrt(factored, reflectors, rows[:, d:], trans="T")
+    fewer = np.zeros((d + 1, rows.shape[1]))
+    fewer[:d, :d] = np.triu(factored[:d])
+    fewer[:d, d:] = rotated[:d]
+    fewer[d, d:] = column_norms(rotated[d:])  # X has no part in these, so only their length counts
+    return fewer
 
 
 def worst_errors(mean: np.ndarray, scale: np.ndarray) -> np.ndarray:

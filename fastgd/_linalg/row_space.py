@@ -18,6 +18,7 @@ from fastgd._linalg.factor import (
     column_norms,
     pivoted_cholesky,
     pivoted_qr,
+    with_ridge,
 )
 from fastgd._linalg.projection import sorted_qr
 from fastgd._linalg.vectors import EPS, Operator, norm
@@ -106,10 +107,10 @@ def by_gram(
         return _by_remainders(rows, gram, ridge, errors, cell_errors, n_threads)
     core = factor
     if ridge:
-        with_ridge = cholesky(gram + ridge * np.eye(len(gram)), np.inf, n_threads)
-        if with_ridge is None:
+        ridged = cholesky(with_ridge(gram, ridge), np.inf, n_threads)
+        if ridged is None:
             return None
-        core = with_ridge
+        core = ridged
     return RowSpace(rows, factor, core, lambda vector: factor.solve(core.solve(vector)), n_threads)
 
 

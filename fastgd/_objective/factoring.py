@@ -11,7 +11,7 @@ from fastgd._data.rough import rough_covariance
 from fastgd._interrupts import holding_interrupts
 from fastgd._kernels.losses import HALF_SQUARED
 from fastgd._linalg import row_space
-from fastgd._linalg.factor import Factor, Resolution, column_norms, pivoted_qr
+from fastgd._linalg.factor import Factor, Resolution, column_norms, pivoted_qr, with_ridge
 from fastgd._linalg.gram import factor_gram, factor_roughly, worst_errors
 from fastgd._linalg.row_space import RowSpace
 from fastgd._linalg.vectors import EPS, norm
@@ -44,13 +44,6 @@ def _about_centre(covariance: np.ndarray, mean: np.ndarray, fit_intercept: bool)
     return of_columns if fit_intercept else of_columns + np.outer(mean, mean)
 
 
-def _with_ridge(gram: np.ndarray, ridge: float) -> np.ndarray:
-    if ridge:
-        gram = gram.copy()
-        gram.flat[:: len(gram) + 1] += ridge
-    return gram
-
-
 def invert_roughly(
     data: Data, centre: np.ndarray, fit_intercept: bool, ridge: float
 ) -> Factor | None:
@@ -59,7 +52,7 @@ def invert_roughly(
     if covariance is None:
         return None
     mean = data.statistics().mean
-    gram = _with_ridge(_about_centre(covariance.matrix, mean, fit_intercept), ridge)
+    gram = with_ridge(_about_centre(covariance.matrix, mean, fit_intercept), ridge)
 
     def times(coef: np.ndarray) -> np.ndarray:
         return data.gram_product(centre)(np.append(coef, 0.0)).gradient[:-1] + ridge * coef
@@ -92,7 +85,7 @@ def invert(data: Data, centre: np.ndarray, fit_intercept: bool, ridge: float) ->
 
 
 def factor_columns(data: Data, centre: np.ndarray, fit_intercept: bool, ridge: float) -> Factor:
-    gram = _with_ridge(gram_of(data, fit_intercept), ridge)
+    gram = with_ridge(gram_of(data, fit_intercept), ridge)
     max_condition = _MAX_SPARSE_CONDITION if data.is_sparse else MAX_CONDITION
     mean = data.statistics().mean
     factor, is_enough = factor_gram(
