@@ -13,9 +13,9 @@ from fastgd._data import as_data
 from fastgd._kernels.optimizers import GradientDescent, Recurrence
 from fastgd._objective.spectrum import modes_seconds
 from fastgd._objective.stability import log_shrinkage, mean_square_limit, noise_share
-from fastgd._plan import objective_of, optimizer_of
+from fastgd._plan import new_encoding, objective_of, optimizer_of
 
-_OF_COST = "loss", "l2", "fit_intercept", "standardize", "sample_weight"
+_OF_COST = "loss", "l2", "fit_intercept", "standardize", "sample_weight", "categories"
 _ACCEPTED = *_OF_COST, "optimizer", "momentum", "batch_size", "n_threads"
 # An answer may take about so many seconds, and so many passes over the data besides.
 _SECONDS, _LEAST_PASSES = 3, 300
@@ -95,10 +95,10 @@ def curvature(X: Any, **options: Any) -> Curvature:
     """The stable and the best learning rates for `X`, and how hard it is to descend on.
 
     Takes the options of `fit` that shape the cost: `loss`, `l2`, `fit_intercept`,
-    `standardize` and `sample_weight`. It also takes `optimizer`, `momentum` and `batch_size`, to
-    which the rates then belong, and `n_threads`. Where an exact answer would take long (thousands
-    of columns), `smallest` is an estimate from above, which may miss an eigenvalue below 1e-12 of
-    the largest. The limit of mini-batches is then an estimate too.
+    `standardize`, `sample_weight` and `categories`. It also takes `optimizer`, `momentum` and
+    `batch_size`, to which the rates then belong, and `n_threads`. Where an exact answer would take
+    long (thousands of columns), `smallest` is an estimate from above, which may miss an eigenvalue
+    below 1e-12 of the largest. The limit of mini-batches is then an estimate too.
 
     Example:
         >>> round(curvature([1, 2, 3, 4]).max_learning_rate, 4)
@@ -115,7 +115,8 @@ def curvature(X: Any, **options: Any) -> Curvature:
         raise ValueError(
             f"optimizer={settings.optimizer!r} has no stable limit that follows from the curvature"
         )
-    data = as_data(X, None, options.get("sample_weight"), settings.n_threads)
+    rule = new_encoding(options, settings)
+    data = as_data(X, None, options.get("sample_weight"), settings.n_threads, encoding=rule)
     objective = objective_of(settings, data)
 
     pass_seconds = step_seconds(data)

@@ -45,7 +45,8 @@ def not_begun(plan: Plan) -> Result:
     unknown = np.full(1, np.nan)
     validation = unknown if recording.validation else None
     steps = np.zeros(1, np.int64)
-    history = History(steps, unknown, table[:, -1], table[:, :-1], validation, recording.names)
+    names = recording.encoding.feature_names
+    history = History(steps, unknown, table[:, -1], table[:, :-1], validation, names)
     return _result(plan, Status.INTERRUPTED, history, start, math.nan)
 
 
@@ -65,6 +66,7 @@ def _result(plan: Plan, status: Status, history: History, end: Checkpoint, error
         _settings=plan.settings,
         _checkpoint=end,
         _provenance=plan.provenance,
+        _encoding=recording.encoding,
     )
 
 

@@ -47,7 +47,8 @@ def fit(X: Any, y: Any, **options: Unpack[Options]) -> Result | MultiResult:
     Args:
         X: Rows by columns, or one column: an array, memory map, pandas or Polars object,
             Arrow table, xarray `DataArray`, SciPy sparse matrix or Dask collection. It is
-            never changed.
+            never changed. A table's text and categorical columns are categories, with a
+            coefficient for each level. Without a penalty, the first level is the baseline.
         y: One number for each row, or a column for each of several targets. These share the
             passes over X and its factor, and give a `MultiResult` with a `Result` for each.
 
@@ -70,6 +71,7 @@ def fit(X: Any, y: Any, **options: Unpack[Options]) -> Result | MultiResult:
         huber_delta: In the units of y. Default 1.345 robust deviations of the residuals.
         l2, l1: Penalties on the coefficients. Default 0.
         sample_weight: Weight 2 equals the row twice.
+        categories: Names or positions of further category columns, such as integer codes.
         fit_intercept: Default True.
         standardize: Descend on z-scored columns; weights stay in the data's units.
         batch_size, seed: Mini-batches, drawn from `seed`.

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastgd import _archive, _prediction, _storage
 from fastgd._data.convert import Names
+from fastgd._data.encoding import Encoding, Level
 from fastgd._files import FilePath
 from fastgd._history import default_names
 from fastgd._result import LABEL_WIDTH, Result, aligned, as_html
@@ -44,8 +45,17 @@ class MultiResult(Sequence[Result]):
 
     @property
     def feature_names(self) -> Names | None:
-        """The column names, if X had any."""
+        """As in a `Result`."""
         return self[0].feature_names
+
+    @property
+    def categories(self) -> dict[str, tuple[Level, ...]]:
+        """For each category column, its levels in order."""
+        return self[0].categories
+
+    @property
+    def _encoding(self) -> Encoding:
+        return self[0]._encoding
 
     @property
     def converged(self) -> bool:
@@ -103,12 +113,12 @@ class MultiResult(Sequence[Result]):
     def predict(self, X: Any) -> Any:
         """The fitted values, with a column for each target. For Dask they are lazy."""
         coef = np.ascontiguousarray(self.coef)  # as once it is saved: BLAS rounds by the layout
-        return _prediction.predict(X, coef, self.intercept, self.feature_names)
+        return _prediction.predict(X, coef, self.intercept, self._encoding)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The mean of the targets' R² on this data. Frames are matched by name, y too."""
-        names = self.feature_names, self.target_names
-        return _prediction.mean_score(X, y, sample_weight, self.coef, self.intercept, names)
+        model = self.coef, self.intercept, self._encoding, self.target_names
+        return _prediction.mean_score(X, y, sample_weight, *model)
 
     def _status_counts(self) -> str:
         statuses, counts = np.unique(self.status, return_counts=True)

@@ -135,6 +135,7 @@ class Options(TypedDict, total=False):
     l2: Annotated[float, Option(0.0, at_least_zero, "ridge penalty", Flag("A"))]
     l1: Annotated[float, Option(0.0, at_least_zero, "lasso penalty", Flag("A"))]
     sample_weight: Annotated[Any, Option(None, None)]
+    categories: Annotated[Iterable[str | int] | str | int | None, Option(None, None)]
     fit_intercept: Annotated[bool, Option(True, flag, "fit a constant term")]
     standardize: Annotated[bool, Option(False, flag, "descend on z-scored columns")]
     batch_size: Annotated[

@@ -10,8 +10,10 @@ import numpy as np
 from fastgd import _options
 from fastgd._cost_model import as_single_runs
 from fastgd._data import Data, as_data
+from fastgd._data.categories import check_named
 from fastgd._data.checks import refuse_missing
 from fastgd._data.convert import as_array
+from fastgd._data.encoding import Encoding, NewEncoding
 from fastgd._data.names import names_of, select_by_name
 from fastgd._kernels import losses, optimizers
 from fastgd._kernels.monitor import FAR
@@ -81,13 +83,18 @@ class Inputs(NamedTuple):
     target_name: str | None = None
 
 
-def checked_inputs(X: Any, y: Any, options: Mapping[str, Any], settings: Settings) -> Inputs:
+def checked_inputs(
+    X: Any, y: Any, options: Mapping[str, Any], settings: Settings, any_has_penalty: bool = False
+) -> Inputs:
+    """For a run with these `settings`, or for several, of which any may have a penalty."""
     resume, init = options.get("resume"), options.get("init")
     if y is None:
         raise TypeError("y must be an array of numbers, not None")
+    encoding: Encoding | NewEncoding = new_encoding(options, settings, any_has_penalty)
     if resume is not None:
-        X = select_by_name(X, resume.feature_names, "X")
-    data = as_data(X, y, options.get("sample_weight"), settings.n_threads)
+        encoding = resumed_encoding(options, resume)
+        X = select_by_name(X, encoding.names, "X")
+    data = as_data(X, y, options.get("sample_weight"), settings.n_threads, encoding=encoding)
     if init is not None:
         init = initial_weights(init, data, settings)
     held_out = _held_out_data(options.get("validation"), data, settings)
@@ -145,7 +152,7 @@ class Planner:
             is_weighted=data.is_weighted,
             is_scheduled=callable(settings.learning_rate),
         )
-        recording = Recording(data.d, data.labels.names, columns, validation)
+        recording = Recording(data.encoding, columns, validation)
         if resume is None:
             start = _new_start(task, recording, self._init)
         else:
@@ -201,6 +208,18 @@ def checked_settings(options: Mapping[str, Any], resume: Any) -> Settings:
     return settings
 
 
+def new_encoding(
+    options: Mapping[str, Any], settings: Settings, any_has_penalty: bool = False
+) -> NewEncoding:
+    is_penalised = any_has_penalty or bool(settings.l1 or settings.l2)
+    return NewEncoding(options.get("categories"), is_penalised, settings.fit_intercept)
+
+
+def resumed_encoding(options: Mapping[str, Any], resume: Result) -> Encoding:
+    check_named(options.get("categories"), resume._encoding)
+    return resume._encoding
+
+
 def initial_weights(init: Any, data: Data, settings: Settings) -> tuple[np.ndarray, float]:
     """The coefficients and the intercept."""
     weights = as_array(init, "init").astype(float)
@@ -208,7 +227,7 @@ def initial_weights(init: Any, data: Data, settings: Settings) -> tuple[np.ndarr
     if weights.shape != (count,):
         first = "the intercept, then " if settings.fit_intercept else ""
         raise ValueError(
-            f"init must hold {count} weights ({first}one for each column), "
+            f"init must hold {count} weights ({first}one for each coefficient), "
             f"but its shape is {weights.shape}"
         )
     refuse_missing(weights, "init", None)
@@ -225,8 +244,8 @@ def validation_pair(validation: Any) -> tuple[Any, Any]:
 def _held_out_data(validation: Any, data: Data, settings: Settings) -> Data | None:
     if validation is None:
         return None
-    (X, y), names = validation_pair(validation), data.labels.names
-    return matching_data(X, y, None, names, data.d, settings.n_threads, VALIDATION_ARGUMENTS)
+    X, y = validation_pair(validation)
+    return matching_data(X, y, None, data.encoding, settings.n_threads, VALIDATION_ARGUMENTS)
 
 
 # The task
@@ -371,7 +390,8 @@ def _resumed_recording(
     if settings.history == resume._settings.history:
         most_rows = default_rows(data) if settings.history == "auto" else 0
         earlier = Earlier(resume.history, task.recorded_steps, most_rows)
-    return recording._replace(names=recording.names or resume.feature_names, earlier=earlier)
+    encoding = recording.encoding if recording.encoding.names else resume._encoding
+    return recording._replace(encoding=encoding, earlier=earlier)
 
 
 def _without_recorded_steps(task: Task, start: Checkpoint) -> Task:

@@ -7,11 +7,14 @@ import numpy as np
 
 from fastgd._data import Data, Targets, as_data, as_targets, has_several_columns
 from fastgd._data.checks import refuse_missing
+from fastgd._data.coded_table import CodedTable
 from fastgd._data.convert import ColumnList, Labels, Names
+from fastgd._data.encoding import Encoding
 from fastgd._data.in_memory import as_matrix, is_dask
 from fastgd._data.names import select_by_name
 from fastgd._data.queries import collected
 from fastgd._data.statistics import Statistics
+from fastgd._data.tables import check_width
 from fastgd._kernels.losses import HALF_SQUARED
 
 _BLOCK_CELLS = 2**16  # converted to float64 at a time, which stay in cache
@@ -20,34 +23,32 @@ _LEAST_ROWS, _LEAST_COLUMN_LIST_ROWS = 16, 4096
 _EXACT_FIT = 1e-9  # relative to a constant target: ten times the default `tol`
 
 
-def check_width(width: int, fitted: int, argument: str) -> None:
-    if width != fitted:
-        hint = " (a 1-D array is one column; write one row as [[...]])" if width == 1 else ""
-        raise ValueError(f"{argument} has {width} columns but the model has {fitted}{hint}")
-
-
-def predict(X: Any, coef: np.ndarray, intercept: float | np.ndarray, names: Names | None) -> Any:
+def predict(X: Any, coef: np.ndarray, intercept: float | np.ndarray, encoding: Encoding) -> Any:
     """`X @ coef.T + intercept`: an array, or for Dask a lazy one."""
-    (X,) = collected(select_by_name(X, names, "X"))
+    (X,) = collected(select_by_name(X, encoding.names, "X"))
     if is_dask(X):
         from fastgd._data.distributed.partitions import map_rows, width_of
 
-        check_width(width_of(X), coef.shape[-1], "X")
-        of_chunk = functools.partial(predict, coef=coef, intercept=intercept, names=names)
+        check_width(width_of(X), encoding.table_width, "X")
+        of_chunk = functools.partial(predict, coef=coef, intercept=intercept, encoding=encoding)
         return map_rows(X, of_chunk, len(coef) if coef.ndim == 2 else None)
-    table = as_matrix(X, "X").cells
+    table = as_matrix(X, "X", encoding).cells
     check_width(table.shape[1], coef.shape[-1], "X")
     with np.errstate(invalid="ignore", over="ignore"):
         fitted = _product(table, coef.T)
         fitted += intercept
         if not np.isfinite(fitted.sum()):  # a bad cell spoils its row, so look only there
             row = int(np.isfinite(fitted).reshape(len(fitted), -1).all(axis=1).argmin())
-            refuse_missing(table[row : row + 1], "X", Labels(names=names), row)
+            refuse_missing(table[row : row + 1], "X", Labels(names=encoding.feature_names), row)
     return fitted
 
 
 def _product(table: Any, coef: np.ndarray) -> np.ndarray:
     """`coef` is a vector, or has a column for each target."""
+    if isinstance(table, CodedTable):
+        fitted = _product(table.numbers, coef[table.places])
+        table.add_level_terms(coef, fitted)
+        return fitted
     if not isinstance(table, np.ndarray | ColumnList):
         return np.asarray(table @ coef)
     if len(coef) == 1:
@@ -57,7 +58,7 @@ def _product(table: Any, coef: np.ndarray) -> np.ndarray:
         return table @ coef
     fitted = np.empty((table.shape[0], *coef.shape[1:]))
     least_rows = _LEAST_COLUMN_LIST_ROWS if isinstance(table, ColumnList) else _LEAST_ROWS
-    rows = max(_BLOCK_CELLS // len(coef), least_rows)
+    rows = max(_BLOCK_CELLS // max(len(coef), 1), least_rows)
     for top in range(0, len(fitted), rows):
         fitted[top : top + rows] = table[top : top + rows].astype(float, copy=False) @ coef
     return fitted
@@ -67,17 +68,17 @@ def matching_data(
     X: Any,
     y: Any,
     sample_weight: Any,
-    names: Names | None,
-    d: int,
+    encoding: Encoding,
     n_threads: int | None = None,
     arguments: tuple[str, str] = ("X", "y"),
 ) -> Data:
-    """Further data for a model of `d` columns, which have these `names` if any."""
+    """Further data for a model with this `encoding`."""
     argument = arguments[0]
     if y is None:
         raise TypeError(f"{argument} needs its target, but that is None")
-    data = as_data(select_by_name(X, names, argument), y, sample_weight, n_threads, arguments)
-    check_width(data.d, d, argument)
+    X = select_by_name(X, encoding.names, argument)
+    data = as_data(X, y, sample_weight, n_threads, arguments, encoding)
+    check_width(data.d, encoding.d, argument)
     return data
 
 
@@ -85,21 +86,21 @@ def matching_targets(
     X: Any,
     y: Any,
     sample_weight: Any,
-    names: tuple[Names | None, Names | None],
-    shape: tuple[int, ...],
+    encoding: Encoding,
+    names: Names | None,
+    count: int,
     n_threads: int | None = None,
     arguments: tuple[str, str] = ("X", "y"),
 ) -> Targets:
-    """Further data for coefficients of this `shape`, with the `names` of features and targets."""
-    count, d = shape
+    """Further data for a model of so many targets, which have these `names` if any."""
     if not has_several_columns(y):
         raise ValueError(
             f"{arguments[1]} must have a column for each of the {count} targets. "
             "For one target alone, use its Result, such as result[0]"
         )
-    X, y = map(select_by_name, (X, y), names, arguments)
-    targets = as_targets(X, y, sample_weight, n_threads, arguments)
-    check_width(targets.features.d, d, arguments[0])
+    X, y = map(select_by_name, (X, y), (encoding.names, names), arguments)
+    targets = as_targets(X, y, sample_weight, n_threads, arguments, encoding)
+    check_width(targets.features.d, encoding.d, arguments[0])
     check_width(targets.count, count, arguments[1])
     return targets
 
@@ -126,19 +127,20 @@ def mean_score(
     sample_weight: Any,
     coef: np.ndarray,
     intercept: np.ndarray,
-    names: tuple[Names | None, Names | None],
+    encoding: Encoding,
+    names: Names | None,
 ) -> float:
     """The mean R² of several targets on this data."""
-    targets = matching_targets(X, y, sample_weight, names, coef.shape)
+    targets = matching_targets(X, y, sample_weight, encoding, names, len(coef))
     errors, statistics = targets.mean_squared_errors(coef, intercept), targets.statistics()
     return float(r_squared_of_each(errors, statistics.mean, statistics.variance).mean())
 
 
 def score(
-    X: Any, y: Any, sample_weight: Any, coef: np.ndarray, intercept: float, names: Names | None
+    X: Any, y: Any, sample_weight: Any, coef: np.ndarray, intercept: float, encoding: Encoding
 ) -> float:
     """R² on this data."""
-    data = matching_data(X, y, sample_weight, names, len(coef))
+    data = matching_data(X, y, sample_weight, encoding)
     statistics = data.statistics()
     sums = data.gradient_pass(HALF_SQUARED)(np.append(coef, intercept))
     return r_squared(sums.twice_loss / statistics.weight, statistics)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastgd import _archive, _migration, _prediction, _storage
+from fastgd._data.encoding import Encoding, Level
 from fastgd._files import FilePath
 from fastgd._history import History, default_names
 from fastgd._options import Settings, cost_options, defining_options
@@ -37,10 +38,11 @@ class Result:
     _settings: Settings
     _checkpoint: Checkpoint
     _provenance: Provenance
+    _encoding: Encoding
 
     @property
     def coef(self) -> np.ndarray:
-        """One coefficient for each column of X, in the data's own units."""
+        """One coefficient for each column of X, or level of a category, in the data's own units."""
         return self.history.coef[-1]
 
     @property
@@ -50,8 +52,13 @@ class Result:
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
-        """The column names, if X had any."""
+        """A name for each coefficient, such as `region[north]`. None for a plain array."""
         return self.history.feature_names
+
+    @property
+    def categories(self) -> dict[str, tuple[Level, ...]]:
+        """For each category column, its levels in order."""
+        return self._encoding.levels_by_name()
 
     @property
     def n_iter(self) -> int:
@@ -93,15 +100,17 @@ class Result:
         start = np.append(self.history.intercept[0], self.history.coef[0])
         if start.any():
             options["init"] = tuple(start[0 if self._settings.fit_intercept else 1 :].tolist())
+        if self._encoding.categories:
+            options["categories"] = self._encoding.as_option()
         return types.MappingProxyType(options)
 
     def predict(self, X: Any) -> Any:
         """The fitted values: a 1-D array, or a lazy one for Dask. Frames are matched by name."""
-        return _prediction.predict(X, self.coef, self.intercept, self.feature_names)
+        return _prediction.predict(X, self.coef, self.intercept, self._encoding)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on this data."""
-        return _prediction.score(X, y, sample_weight, self.coef, self.intercept, self.feature_names)
+        return _prediction.score(X, y, sample_weight, self.coef, self.intercept, self._encoding)
 
     def _facts(self) -> list[tuple[str, str]]:
         settings = self._settings

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastgd import _migration
 from fastgd._archive import FORMAT_VERSION, Document
+from fastgd._data.encoding import Encoding, as_json, from_json
 from fastgd._history import History, arrays_of, from_arrays
 from fastgd._kernels.monitor import FAR, NOT_AT_ALL, WITHIN_STEP_TOL
 from fastgd._options import Settings, defining_options, parse
@@ -22,10 +23,25 @@ _NUMBERS = "fib"  # NumPy's kinds
 
 
 def encode(fields: Mapping[str, Any]) -> Document:
+    version, header, arrays = _encode_run(fields)
+    return Document(version, _of_columns(fields) | header, arrays)
+
+
+def _of_columns(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of a header that several targets have in common."""
+    encoding: Encoding = fields["_encoding"]
+    header: dict[str, Any] = {"feature_names": encoding.feature_names}
+    return header | {"encoding": as_json(encoding)} if encoding.categories else header
+
+
+def _encoding_in(header: Mapping[str, Any]) -> Encoding | None:
+    return from_json(header["encoding"]) if "encoding" in header else None
+
+
+def _encode_run(fields: Mapping[str, Any]) -> Document:
     history: History = fields["history"]
     checkpoint: Checkpoint = fields["_checkpoint"]
     header = {
-        "feature_names": history.feature_names,
         "target_name": fields["target_name"],
         "status": str(fields["status"]),
         "engine": fields["engine"],
@@ -62,6 +78,10 @@ def decode(document: Document) -> dict[str, Any]:
     """Of any released version. One that is damaged raises whatever it leads to."""
     if document.version == 1:
         document = _migration.from_format_1(document)
+    return _decode_run(document, _encoding_in(document.header))
+
+
+def _decode_run(document: Document, encoding: Encoding | None) -> dict[str, Any]:
     header = document.header
     if not all(array.dtype.kind in _NUMBERS for array in document.arrays.values()):
         raise ValueError("an array holds no numbers")
@@ -69,6 +89,7 @@ def decode(document: Document) -> dict[str, Any]:
     names = header["feature_names"]
     provenance = Provenance(**header["provenance"])
     history = from_arrays(_group(document, "history"), names and tuple(names))
+    encoding = encoding or Encoding(history.feature_names, history.coef.shape[1])
     checkpoint = Checkpoint(
         step=int(history.iteration[-1]),
         weights=np.array(solver["weights"], float),
@@ -82,6 +103,8 @@ def decode(document: Document) -> dict[str, Any]:
         raise ValueError("its state is not what its header lists")
     if not _fit_together(model, history, checkpoint, provenance):
         raise ValueError("its arrays do not fit together")
+    if encoding.feature_names != history.feature_names:
+        raise ValueError("its categories are not those of its coefficients")
     return {
         "status": Status(header["status"]),
         "engine": header["engine"],
@@ -93,6 +116,7 @@ def decode(document: Document) -> dict[str, Any]:
         "_settings": Settings(**parse(header["options"])),
         "_checkpoint": checkpoint,
         "_provenance": provenance,
+        "_encoding": encoding,
     }
 
 
@@ -100,12 +124,11 @@ def encode_several(results: Sequence[Mapping[str, Any]]) -> Document:
     """Arrays of one name are flattened and joined, since a zip file is slow with many members."""
     headers, pieces = [], defaultdict(list)
     for fields in results:
-        _, header, arrays = encode(fields)
-        del header["feature_names"]
+        _, header, arrays = _encode_run(fields)
         headers.append(header | {"arrays": _shapes(arrays)})
         for name, array in arrays.items():
             pieces[name].append(array.ravel())
-    header = {"feature_names": results[0]["history"].feature_names, "targets": headers}
+    header = _of_columns(results[0]) | {"targets": headers}
     joined = {name: np.concatenate(each) for name, each in pieces.items()}
     return Document(FORMAT_VERSION, header, joined)
 
@@ -117,7 +140,7 @@ def holds_several(document: Document) -> bool:
 def decode_several(document: Document) -> list[dict[str, Any]]:
     """As `decode`, for each target."""
     names = document.header["feature_names"]
-    common = {"feature_names": names and tuple(names)}
+    common, encoding = {"feature_names": names and tuple(names)}, _encoding_in(document.header)
     results, taken = [], dict.fromkeys(document.arrays, 0)
     for header in document.header["targets"]:
         arrays = {}
@@ -125,7 +148,7 @@ def decode_several(document: Document) -> list[dict[str, Any]]:
             first = taken[name]
             taken[name] += math.prod(shape)
             arrays[name] = document.arrays[name][first : taken[name]].reshape(shape)
-        results.append(decode(Document(document.version, header | common, arrays)))
+        results.append(_decode_run(Document(document.version, header | common, arrays), encoding))
     if any(taken[name] != array.size for name, array in document.arrays.items()):
         raise ValueError("its arrays are not what its header lists")
     return results

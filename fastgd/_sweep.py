@@ -219,7 +219,7 @@ def sweep(X: Any, y: Any, learning_rates: Iterable[Any] | None = None, **options
     jobs = None
     try:
         grid = Grid(learning_rates, options)
-        planner = SharingPlanner(checked_inputs(X, y, options, grid.common))
+        planner = SharingPlanner(checked_inputs(X, y, options, grid.common, grid.has_penalty))
         grid.check_fits(planner.data.d)
         axes, threads = grid.axes(), usable_threads(grid.common.n_threads)
         jobs = JobMaker(planner, grid.families(axes), threads).jobs()

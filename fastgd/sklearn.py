@@ -1,6 +1,7 @@
 """The scikit-learn estimator (the extra `sklearn`)."""
 
 import copy
+import dataclasses
 import numbers
 from typing import Any, Self
 
@@ -12,9 +13,11 @@ with holding_interrupts():  # half an import of NumPy or Numba cannot be done ag
     from fastgd._checks import Schedule, positive
     from fastgd._data import has_several_columns
     from fastgd._data.convert import as_array, instance_of, is_arrow_column
-    from fastgd._data.in_memory import as_matrix, is_dask, is_sparse
+    from fastgd._data.encoding import Encoding
+    from fastgd._data.in_memory import as_matrix, is_dask
     from fastgd._data.names import column_labels, names_of
     from fastgd._data.queries import is_query
+    from fastgd._data.tables import is_sparse
     from fastgd._extras import require
     from fastgd._fit import fit
     from fastgd._multi_result import MultiResult
@@ -104,6 +107,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         huber_delta: float | None = None,
         l2: float = 0.0,
         l1: float = 0.0,
+        categories: Any = None,
         fit_intercept: bool = True,
         standardize: bool = False,
         batch_size: int | None = None,
@@ -129,6 +133,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         self.huber_delta = huber_delta
         self.l2 = l2
         self.l1 = l1
+        self.categories = categories
         self.fit_intercept = fit_intercept
         self.standardize = standardize
         self.batch_size = batch_size
@@ -168,15 +173,20 @@ class GDRegressor(RegressorMixin, BaseEstimator):
             X = as_matrix(X, "X").cells  # a 1-D one is a column
         elif instance_of(X, "numpy.ma", "MaskedArray"):
             X = as_array(X, "X")  # scikit-learn would drop the mask
-        array = validate_data(self, X, reset=reset, accept_sparse=True, ensure_all_finite=False)
+        dtype = "numeric" if self.categories is None else None
+        array = validate_data(
+            self, X, reset=reset, accept_sparse=True, dtype=dtype, ensure_all_finite=False
+        )
         # An array has one type for all its columns, and xarray's would lose its index.
         says_more = isinstance(X, list | tuple) or instance_of(X, "xarray", "DataArray")
         return X if says_more else array
 
-    def _names_to_match(self, X: Any) -> tuple[str, ...] | None:
+    def _encoding_for(self, X: Any) -> Encoding:
         """scikit-learn checks only names that are text; numbered columns can be reordered too."""
-        fitted, found = self.result_.feature_names, names_of(X)
-        return fitted if fitted and found and set(fitted) == set(found) else None
+        encoding, found = self.result_._encoding, names_of(X)
+        if found is None or set(encoding.names or ()) == set(found):
+            return encoding
+        return dataclasses.replace(encoding, names=None)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None) -> Self:
         """Fit the model. `validation` is a pair `(X_val, y_val)`, as in `fastgd.fit`."""
@@ -199,7 +209,7 @@ class GDRegressor(RegressorMixin, BaseEstimator):
         """`X @ coef_.T + intercept_`: an array, or for Dask a lazy one."""
         check_is_fitted(self)
         X = self._validate(X, reset=False)
-        return predict(X, self.coef_, self.intercept_, self._names_to_match(X))
+        return predict(X, self.coef_, self.intercept_, self._encoding_for(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on this data; for several targets, its mean."""
@@ -209,11 +219,11 @@ class GDRegressor(RegressorMixin, BaseEstimator):
             return super().score(X, y, sample_weight)  # warns that one row has no R²
         # scikit-learn would ignore the indexes, and compute lazy predictions apart from y.
         X = self._validate(X, reset=False)
-        names = self._names_to_match(X)
+        encoding = self._encoding_for(X)
         if isinstance(self.result_, MultiResult):
-            both = names, self.result_.target_names
-            return mean_score(X, y, sample_weight, self.coef_, np.asarray(self.intercept_), both)
-        return score(X, y, sample_weight, self.coef_, self.intercept_, names)
+            model = self.coef_, np.asarray(self.intercept_), encoding, self.result_.target_names
+            return mean_score(X, y, sample_weight, *model)
+        return score(X, y, sample_weight, self.coef_, self.intercept_, encoding)
 
 
 _DEFAULTS: dict[str, Any] = GDRegressor.__init__.__kwdefaults__ or {}

@@ -84,8 +84,16 @@ def test_every_option_reaches_every_interface():
         assert f"`{name}`" in manual
         assert name in fastgd.fit.__doc__
     defaults = {name: option.default for name, option in FIT_OPTIONS.items()}
-    assert fastgd.sklearn.GDRegressor().get_params() == defaults | {"progress": False}
-    assert set(OPTIONS) - set(FIT_OPTIONS) == {"resume", "sample_weight", "validation"}
+    assert fastgd.sklearn.GDRegressor().get_params() == defaults | {
+        "progress": False,
+        "categories": None,
+    }
+    assert set(OPTIONS) - set(FIT_OPTIONS) == {
+        "resume",
+        "sample_weight",
+        "categories",
+        "validation",
+    }
 
 
 def imports():

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgd._data.encoding import Encoding
+
 Names = tuple[str, ...]
 
 NUMERIC_KINDS = "fiub"  # NumPy's codes for floats, signed and unsigned integers, and booleans
@@ -16,11 +18,12 @@ _REFUSED_KINDS = {"c": "complex numbers", "M": "dates or times", "m": "dates or 
 QUOTED_CHARACTERS = 40  # of a bad cell: enough to find it by, in a message that stays short
 
 _ADVICE = {
-    "text": "convert it to numbers, encode it (pandas.get_dummies) or leave it out",
+    "text": "convert it to numbers",
     "dates or times": "convert them to numbers, such as days since a start",
     "complex numbers": "use the real and imaginary parts as separate columns",
     "nested values": "give each number a column of its own",
 }
+_IF_IN_X = ", leave it out, or fit it as a category by naming it in `categories`"
 _STORED_INDEX = re.compile(r"__index_level_\d+__")  # Arrow's name for pandas' labels of rows
 
 
@@ -38,11 +41,17 @@ class ColumnList:
 
 
 class Labels(NamedTuple):
-    """What to call things in messages."""
+    """What to call things in messages, and how the columns came to have their names."""
 
     X: str = "X"
     y: str = "y"
     names: Names | None = None
+    encoding: Encoding | None = None  # if X has categories
+
+    def with_encoding(self, encoding: Encoding | None) -> "Labels":
+        if encoding is None or not encoding.categories:
+            return self
+        return self._replace(names=encoding.feature_names, encoding=encoding)
 
     def column(self, j: int) -> str:
         return f"column {j if self.names is None else repr(self.names[j])}"
@@ -109,8 +118,13 @@ def as_array(values: Any, argument: str, place: str = "") -> np.ndarray:
 
 
 def _not_numbers(what: str, argument: str, place: str) -> TypeError:
-    advice = _ADVICE["text" if what == "categories" else what]
-    return TypeError(f"{argument} holds {what}{place}: {advice}")
+    return TypeError(f"{argument} holds {what}{place}: {_advice(what, argument)}")
+
+
+def _advice(what: str, argument: str) -> str:
+    if what in ("text", "categories"):
+        return _ADVICE["text"] + _IF_IN_X * (argument == "X")
+    return _ADVICE.get(what, "use numbers")
 
 
 def _unwrap(values: Any, argument: str, place: str) -> np.ndarray:
@@ -183,7 +197,7 @@ def _from_objects(values: np.ndarray, argument: str, place: str) -> np.ndarray:
                 place = f" in column {index[1]}"
             what = _describe(value)
             example = repr(value)[:QUOTED_CHARACTERS]
-            advice = _ADVICE.get(what, "use numbers")
+            advice = _advice(what, argument)
             raise TypeError(
                 f"{argument} holds {what}{place}, such as {example} at row {index[0]}: {advice}"
             )

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastgd import _cost_model
 from fastgd._data.convert import Labels
+from fastgd._data.encoding import Encoding
 from fastgd._data.precision import Precision
 from fastgd._data.statistics import Compression, Statistics
 from fastgd._kernels.buffers import aligned_zeros
@@ -202,6 +203,10 @@ class Data(abc.ABC):
     def first_rows(self, count: int) -> "Data":
         """A view of so many rows or more, which keeps the statistics of the whole."""
         return self
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.labels.encoding or Encoding(self.labels.names, self.d)
 
     @property
     def is_small(self) -> bool:

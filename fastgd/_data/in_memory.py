@@ -4,14 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from fastgd._data.categories import encoded
+from fastgd._data.coded_table import CodedTable
 from fastgd._data.convert import Labels, instance_of, is_frame
 from fastgd._data.dense import Dense
+from fastgd._data.encoding import Encoding
 from fastgd._data.local import Local
 from fastgd._data.names import check_same_index
 from fastgd._data.precision import precision_of_type
 from fastgd._data.sparse import Sparse, as_csr
 from fastgd._data.sparse_frame import SparseFrame
-from fastgd._data.tables import Numbers, as_table, as_vector
+from fastgd._data.tables import Numbers, as_table, as_vector, is_sparse
 
 
 def is_dask(value: Any) -> bool:
@@ -21,14 +24,10 @@ def is_dask(value: Any) -> bool:
     return not instance_of(value, "xarray", "DataArray", "Variable") or value.chunks is not None
 
 
-def is_sparse(value: Any) -> bool:
-    return not isinstance(value, np.ndarray) and instance_of(
-        value, "scipy.sparse", "sparray", "spmatrix"
-    )
-
-
-def as_matrix(X: Any, argument: str) -> Numbers:
-    """A checked table, dense or sparse."""
+def as_matrix(X: Any, argument: str, encoding: Encoding | None = None) -> Numbers:
+    """A checked table: dense, sparse or in codes."""
+    if encoding is not None and encoding.categories:
+        return encoded(X, encoding, argument)
     if is_sparse(X):
         return Numbers(as_csr(X, argument), precision_of_type(X.dtype))
     return as_table(X, argument, keep_sparse=True)
@@ -44,9 +43,16 @@ def check_length(rows: int, length: int, argument: str, labels: Labels) -> None:
         raise ValueError(f"{labels.X} has {rows} rows but {argument} has {length}")
 
 
-def local_data(X: Any, y: Any, sample_weight: Any, labels: Labels, n_threads: int | None) -> Local:
-    """`y=None` stands for zeros."""
-    table, precision = as_matrix(X, labels.X)
+def local_data(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    labels: Labels,
+    n_threads: int | None,
+    numbers: Numbers | None = None,
+) -> Local:
+    """`y=None` stands for zeros. `numbers` is X, if that has been converted already."""
+    table, precision = numbers or as_matrix(X, labels.X, labels.encoding)
     refuse_empty(table.shape, labels)
     rows = table.shape[0]
     target = np.zeros(rows) if y is None else as_vector(y, labels.y)
@@ -56,6 +62,8 @@ def local_data(X: Any, y: Any, sample_weight: Any, labels: Labels, n_threads: in
         check_length(rows, len(weight), "sample_weight", labels)
     check_same_index((labels.X, X), (labels.y, y), ("sample_weight", sample_weight))
     kind: type[Local] = Dense
+    if isinstance(table, CodedTable):
+        table = table[:]
     if is_sparse(table):
         kind = SparseFrame if is_frame(X) else Sparse
     data = kind(table, target, weight, labels, n_threads)

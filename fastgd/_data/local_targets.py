@@ -22,7 +22,7 @@ from fastgd._data.local import Local
 from fastgd._data.names import check_same_index
 from fastgd._data.sparse import Sparse
 from fastgd._data.statistics import Compression, Statistics
-from fastgd._data.tables import as_table
+from fastgd._data.tables import Numbers, as_table
 from fastgd._data.target_blocks import blocks_with, covariance_by_blocks
 from fastgd._data.targets import (
     Targets,
@@ -36,9 +36,15 @@ from fastgd._linalg.solves import back_solve_all, half_solve_all, squared_norms
 
 
 def local_targets(
-    X: Any, y: Any, sample_weight: Any, labels: Labels, n_threads: int | None, names: Names | None
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    labels: Labels,
+    n_threads: int | None,
+    names: Names | None,
+    numbers: Numbers | None = None,
 ) -> "LocalTargets":
-    features = local_data(X, None, sample_weight, labels, n_threads)
+    features = local_data(X, None, sample_weight, labels, n_threads, numbers)
     table = as_table(y, labels.y).cells
     check_length(features.n, table.shape[0], labels.y, labels)
     check_same_index((labels.X, X), (labels.y, y), ("sample_weight", sample_weight))

@@ -1,6 +1,6 @@
 """Arrays, lists and data frames to tables of numbers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,8 +30,20 @@ _ONE_TARGET = ". Of several targets, pass one at a time: only fit and its MultiR
 class Numbers(NamedTuple):
     """A table, and the precision that its columns had before any conversion."""
 
-    cells: Any  # a 2-D array, a `ColumnList` or a CSR matrix
+    cells: Any  # a 2-D array, a `ColumnList`, a CSR matrix or a `CodedTable`
     precision: Precision
+
+
+def is_sparse(value: Any) -> bool:
+    return not isinstance(value, np.ndarray) and instance_of(
+        value, "scipy.sparse", "sparray", "spmatrix"
+    )
+
+
+def check_width(width: int, fitted: int, argument: str) -> None:
+    if width != fitted:
+        hint = " (a 1-D array is one column; write one row as [[...]])" if width == 1 else ""
+        raise ValueError(f"{argument} has {width} columns but the model has {fitted}{hint}")
 
 
 def as_table(X: Any, argument: str, keep_sparse: bool = False) -> Numbers:
@@ -80,13 +92,42 @@ def _from_frame(frame: Any, argument: str, keep_sparse: bool) -> Numbers:
         named = arrow_columns(frame)
     else:
         named = [(series.name, series) for series in frame.get_columns()]
-    if not (len(frame) and named):
-        return Numbers(np.empty((len(frame), len(named))), EPS)
-    columns = _as_columns(named, argument)
-    return Numbers(ColumnList(columns), precision_of_columns(each.dtype for each in columns))
+    return as_columns(named, len(frame), argument)
 
 
-def _as_columns(named: Iterable[tuple[Any, Any]], argument: str) -> list[np.ndarray]:
+def as_columns(named: Sequence[tuple[Any, Any]], n: int, argument: str) -> Numbers:
+    """A table of these columns of n rows, which come with their names. Sparse ones stay so."""
+    if not (n and named):
+        return Numbers(np.empty((n, len(named))), EPS)
+    types = [getattr(column, "dtype", None) for _, column in named]
+    if any(map(_omits_zeros, types)):
+        return Numbers(_as_sparse(named, n, argument), precision_of_columns(types))
+    arrays = _as_arrays(named, argument)
+    of_pandas = instance_of(named[0][1], "pandas", "Series")  # its short floats with gaps get wider
+    precision = precision_of_columns(types if of_pandas else (each.dtype for each in arrays))
+    return Numbers(_side_by_side(arrays), precision)
+
+
+def _side_by_side(columns: list[np.ndarray]) -> np.ndarray | ColumnList:
+    """Neighbours in a row-major array become a view of it, where a list would copy each."""
+    first = columns[0]
+    if not first.flags.contiguous and len(columns) > 1:
+        shape, strides = (len(first), len(columns)), (first.strides[0], first.itemsize)
+        view = np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)
+        is_the_view = (
+            column.base is first.base and _footprint(column) == _footprint(view[:, j])
+            for j, column in enumerate(columns)
+        )
+        if all(is_the_view):
+            return view
+    return ColumnList(columns)
+
+
+def _footprint(column: np.ndarray) -> tuple[Any, ...]:
+    return column.ctypes.data, column.strides, column.dtype
+
+
+def _as_arrays(named: Iterable[tuple[Any, Any]], argument: str) -> list[np.ndarray]:
     return [as_array(column, argument, f" in column {name!r}") for name, column in named]
 
 
@@ -103,9 +144,9 @@ def _from_pandas(frame: Any, argument: str, keep_sparse: bool) -> Numbers:
     elif is_plain and is_short:
         cells = np.asarray(frame.to_numpy(dtype=float))
     elif keep_sparse and any(map(_omits_zeros, types)):
-        cells = _as_sparse(frame, argument)
+        cells = _as_sparse(frame.items(), len(frame), argument)
     else:
-        cells = ColumnList(_as_columns(frame.items(), argument))
+        cells = ColumnList(_as_arrays(frame.items(), argument))
     return Numbers(cells, precision)
 
 
@@ -123,21 +164,21 @@ def _omits_zeros(dtype: Any) -> bool:
     return np.isscalar(fill) and bool(fill == 0)  # pandas' NA is neither zero nor not
 
 
-def _as_sparse(frame: Any, argument: str) -> Any:
+def _as_sparse(named: Iterable[tuple[Any, Any]], n: int, argument: str) -> Any:
     """A CSR matrix of all the columns, of which at most one is dense at a time."""
     import scipy.sparse
 
     rows, values = [], []
-    for name, series in frame.items():
+    for name, series in named:
         if _omits_zeros(series.dtype):
             rows.append(series.array.sp_index.indices)
             values.append(series.array.sp_values)
         else:
-            (column,) = _as_columns([(name, series)], argument)
+            (column,) = _as_arrays([(name, series)], argument)
             nonzero = np.flatnonzero(column)
             rows.append(nonzero)
             values.append(column[nonzero])
     data = np.concatenate(values, dtype=float)
     indices = np.concatenate(rows, dtype=np.int64)
     indptr = np.cumsum([0, *map(len, rows)], dtype=np.int64)
-    return scipy.sparse.csc_matrix((data, indices, indptr), shape=frame.shape).tocsr()
+    return scipy.sparse.csc_matrix((data, indices, indptr), shape=(n, len(rows))).tocsr()

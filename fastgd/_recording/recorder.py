@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastgd._data.encoding import Encoding
 from fastgd._history import History, arrays_of, from_arrays
 from fastgd._kernels.monitor import Records
 from fastgd._objective.coordinates import Coordinates
@@ -22,8 +23,7 @@ class Earlier(NamedTuple):
 class Recording(NamedTuple):
     """What a history needs besides the records."""
 
-    d: int
-    names: tuple[str, ...] | None
+    encoding: Encoding
     columns: np.ndarray | None  # those that the solver has, if not all; the others stay at zero
     validation: CostMeter | None
     earlier: Earlier | None = None
@@ -36,7 +36,7 @@ class Recording(NamedTuple):
         """All weights, from the solver's or from rows of them."""
         if self.columns is None:
             return weights
-        wide = np.zeros((*weights.shape[:-1], self.d + 1))
+        wide = np.zeros((*weights.shape[:-1], self.encoding.d + 1))
         wide[..., self.columns] = weights[..., :-1]
         wide[..., -1] = weights[..., -1]
         return wide
@@ -76,7 +76,7 @@ class Recorder:
 
         table, costs = self._recording.widened(_first(table, count)), _first(costs, count)
         validation = _first(self._validation_costs, count) if self._recording.validation else None
-        names, earlier = self._recording.names, self._recording.earlier
+        names, earlier = self._recording.encoding.feature_names, self._recording.earlier
         history = History(iteration, costs, table[:, -1], table[:, :-1], validation, names)
         return history if earlier is None else _joined(earlier, history)
 

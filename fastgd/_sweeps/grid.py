@@ -64,7 +64,7 @@ class Grid:
             options = {"learning_rate": learning_rates, **others}
             self._labels["learning_rate"] = "learning_rates"
 
-        self._given = {
+        self._given: dict[str, Any] = {
             name: value if isinstance(value, Sized) else list(value)
             for name, value in options.items()
             if name in _AXES and is_several(value)
@@ -79,6 +79,12 @@ class Grid:
         self.shape = tuple(map(len, self._given.values()))
         self.size = math.prod(self.shape)
         self.common = Settings(**self._fixed)  # right only for the options that are no axis
+
+    @property
+    def has_penalty(self) -> bool:
+        """Whether any run does."""
+        penalties = (self._given.get(name, [getattr(self.common, name)]) for name in ("l1", "l2"))
+        return any(np.any(value) for values in penalties for value in values)
 
     def check_fits(self, d: int) -> None:
         size, limit = self.size * (_BYTES_PER_RUN + _BYTES_PER_WEIGHT * (d + 1)), memory_limit()

@@ -30,7 +30,7 @@ class Outcome:
     def __init__(self, cohort: Cohort) -> None:
         runs, arrays, plan = cohort.runs, cohort.arrays, cohort.runs.plan
         self._family, self._state_names = runs.family, cohort.state_names
-        self._engine, self._names = plan.engine, plan.recording.names
+        self._engine, self._encoding = plan.engine, plan.recording.encoding
         self._identify = runs.identify()
         self._n_rows = plan.task.objective.data.n
         self._coordinates = plan.task.objective.coordinates
@@ -151,6 +151,7 @@ class Outcome:
             _settings=settings._replace(learning_rate=None) if is_scheduled else settings,
             _checkpoint=self._checkpoint(run, int(end.n_iter), float(end.cost)),
             _provenance=provenance._replace(is_scheduled=is_scheduled),
+            _encoding=self._encoding,
         )
 
     def _history(self, run: int, end: Endings) -> History:
@@ -165,4 +166,5 @@ class Outcome:
             validation = np.append(self._validation_costs[run, :count], end.validation_cost)
         iteration = np.append(self._steps[:count], end.n_iter)
         cost = np.append(self._costs[run, :count], end.cost)
-        return History(iteration, cost, table[:, -1], table[:, :-1], validation, self._names)
+        names = self._encoding.feature_names
+        return History(iteration, cost, table[:, -1], table[:, :-1], validation, names)

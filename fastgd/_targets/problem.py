@@ -17,6 +17,8 @@ from fastgd._plan import (
     Planner,
     checked_settings,
     initial_weights,
+    new_encoding,
+    resumed_encoding,
     validation_pair,
 )
 from fastgd._prediction import matching_targets
@@ -42,13 +44,14 @@ class Problem:
         self.settings = settings = self._settings[0]
         weight, n_threads = options.get("sample_weight"), settings.n_threads
         if resume is None:
-            self.targets = as_targets(X, y, weight, n_threads)
+            rule = new_encoding(options, settings)
+            self.targets = as_targets(X, y, weight, n_threads, encoding=rule)
         else:
-            names = resume.feature_names, resume.target_names
-            self.targets = matching_targets(X, y, weight, names, resume.coef.shape, n_threads)
+            model = resumed_encoding(options, resume[0]), resume.target_names, len(resume)
+            self.targets = matching_targets(X, y, weight, *model, n_threads)
         self.count, features = self.targets.count, self.targets.features
         self.names = self.targets.names or (None if resume is None else resume.target_names)
-        self.feature_names = features.labels.names
+        self.encoding = features.encoding
         self.init = self._initial_weights(options.get("init"))
         self.held_out = self._held_out(options.get("validation"))
 
@@ -82,9 +85,8 @@ class Problem:
         if validation is None:
             return None
         X, y = validation_pair(validation)
-        names, shape = (self.feature_names, self.names), (self.count, self.targets.features.d)
-        n_threads = self.settings.n_threads
-        return matching_targets(X, y, None, names, shape, n_threads, VALIDATION_ARGUMENTS)
+        model = self.encoding, self.names, self.count
+        return matching_targets(X, y, None, *model, self.settings.n_threads, VALIDATION_ARGUMENTS)
 
     def settings_of(self, number: int) -> Settings:
         return self.settings if self.resume is None else self._settings[number]

@@ -73,7 +73,7 @@ class _Solved:
         coef, intercept, error, is_settled = solution
         self._init, self._coordinates = problem.init, objective.coordinates
         self._settings = problem.settings._replace(max_iter=problem.task.stop.max_iter)
-        self._engine, self._names = problem.engine, problem.feature_names
+        self._engine, self._encoding = problem.engine, problem.encoding
         self._n_rows = objective.data.n
         self._thresholds = objective.loss.multiple * (problem.task.stop.tol * spread) ** 2
 
@@ -127,7 +127,9 @@ class _Solved:
         return Result(
             status=Status.CONVERGED,
             engine=self._engine,
-            history=History(steps, costs, intercept, coef, validation, self._names),
+            history=History(
+                steps, costs, intercept, coef, validation, self._encoding.feature_names
+            ),
             rmse=float(end.rmse),
             r2=float(end.r2),
             n_rows=self._n_rows,
@@ -142,4 +144,5 @@ class _Solved:
                 cost=float(end.cost),
             ),
             _provenance=provenance,
+            _encoding=self._encoding,
         )

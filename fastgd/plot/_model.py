@@ -16,7 +16,7 @@ _SEED_ROWS = 8  # a block's first targets seed its draws: a few, since blocks ma
 
 def thinned(result: Result, X: Any, y: Any, sample_weight: Any, most: int) -> Block:
     """About `most` rows at most, the same ones each time."""
-    data = matching_data(X, y, sample_weight, result.feature_names, len(result.coef))
+    data = matching_data(X, y, sample_weight, result._encoding)
     data.statistics()  # checks the cells, and counts the rows of Dask data
     share = most / data.n
 

@@ -140,6 +140,8 @@ class Chunked(Data):
         self.n = _GUESSED_ROWS * len(self._pairing.chunks) if n is None else n
         refuse_empty((self.n, self.d), labels)
         self.cells = self.n * self.d
+        if (encoding := labels.encoding) is not None:
+            self.d, self.is_sparse, self.precision = encoding.d, True, EPS  # till the first pass
 
     def opened_by(self, open_chunk: Open) -> "Chunked":
         """A copy on the same graph, whose tasks are given what this makes of their chunks."""

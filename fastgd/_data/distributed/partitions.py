@@ -77,7 +77,10 @@ def simplified_together(frames: list[Any]) -> list[Any]:
 
     # This step never runs. It only makes one query of them all.
     query = dd.map_partitions(_never_run, *frames, meta=(None, float)).expr
-    simpler = query.simplify()
+    try:
+        simpler = query.simplify()
+    except KeyError:  # it drops a column from under `categorize`, and then looks for it
+        return frames
     if _costly_steps(simpler) - _costly_steps(query):
         return frames  # a step that they shared would now run twice
     return [dd.dask_expr.new_collection(branch) for branch in simpler.dependencies()]
