@@ -17,6 +17,7 @@ class Shape(Protocol):
     cells: int
     is_sparse: bool
     is_distributed: bool
+    spans: tuple[range, ...]
 
     @property
     def pass_seconds(self) -> float: ...
@@ -28,6 +29,8 @@ _PER_DENSE_CELL = 1.1e-10  # from memory
 _PER_CACHED_CELL = 6e-11  # from the outer cache, on all threads
 _PER_SERIAL_CELL = 8e-11  # from the inner caches, on one thread
 _PER_SPARSE_ENTRY = 8e-10  # and as much for each row
+CELLS_PER_CODE = 4  # a category takes as long as so many dense columns
+_PER_TALLY = 4e-10  # adding one row to a table by its codes
 SERIAL_CELLS = 2**18  # up to so many, starting threads costs more than it gains
 _CACHED_CELLS = 2**21  # 16 MB
 _PER_TASK = 1e-3  # of Dask's scheduler
@@ -36,9 +39,20 @@ _TASKS_PER_GRAPH = 5  # starting a computation takes as long as so many tasks
 
 def pass_seconds(data: Shape) -> float:
     """Reading every stored cell once."""
+    if data.spans:
+        return reading_seconds(cells_with_codes(data))
     if data.is_sparse:
         return _PER_SPARSE_ENTRY * (data.cells + data.n)
     return reading_seconds(data.cells)
+
+
+def cells_with_codes(data: Shape) -> int:
+    """So many dense cells take as long as data with categories, and its y."""
+    return data.cells + data.n * (1 + (CELLS_PER_CODE - 1) * len(data.spans))
+
+
+def by_level_seconds(rows: int, tables: int) -> float:
+    return _PER_TALLY * rows * tables
 
 
 def reading_seconds(dense_cells: int) -> float:
@@ -178,11 +192,25 @@ def factors_by_columns(data: Shape) -> bool:
     return data.n > data.d
 
 
+def _is_quick_if_sparse(data: Shape, seconds: float) -> bool:
+    return seconds <= _UNNOTICED_SECONDS or _in_passes(data, seconds) <= _EASY_SPARSE_PASSES
+
+
+def eliminates_levels(data: Shape) -> bool:
+    """Whether a Schur complement is noticeably quicker than a factor of all columns."""
+    return (
+        bool(data.spans) and _elimination_seconds(data) < factor_seconds(data) - _UNNOTICED_SECONDS
+    )
+
+
+def eliminates_at_once(data: Shape) -> bool:
+    return _is_quick_if_sparse(data, _elimination_seconds(data))
+
+
 def factors_at_once(data: Shape) -> bool:
     """Whether to factor without first trying conjugate gradients."""
     if data.is_sparse:
-        is_quick = factor_seconds(data) <= _UNNOTICED_SECONDS
-        return is_quick or factor_passes(data) <= _EASY_SPARSE_PASSES
+        return _is_quick_if_sparse(data, factor_seconds(data)) and not eliminates_levels(data)
     if data.n <= _FEW_ROWS:
         return can_factor(data)
     if data.n <= data.d:
@@ -193,6 +221,8 @@ def factors_at_once(data: Shape) -> bool:
 
 def factor_pays(data: Shape, targets: int) -> bool:
     """Whether it does for so many targets, each of which it spares the conjugate gradients."""
+    if eliminates_levels(data):
+        return False  # they share the Schur complement instead
     return factor_passes(data) <= _EASY_PASSES * targets or factors_at_once(data)
 
 
@@ -213,6 +243,7 @@ _ROUGH_TRIAL_SECONDS = 4e-4  # on a sample of the rows
 _ROUGH_ASPECT = 2  # rows for each column; squarer data is too badly conditioned for float32
 _ROUGH_STEPS = 1.5  # that a fit takes in addition with such a factor: one, and sometimes two
 _PER_SPARSE_GRAM_ENTRY, _PER_SPARSE_GRAM_PRODUCT = 5e-9, 1e-9
+_NUMBERS_PER_TALLY = 4  # numeric columns that are added up by level in the time of one
 LEAST_FACTOR_SECONDS = 4e-5  # the calls of NumPy and LAPACK, however small the matrix
 _CHOLESKY = 1e-8, 2e-12  # for the square and the cube of the order
 _LASSO = 5e-8, 1e-10  # for the square and the cube of the working set's size
@@ -225,13 +256,39 @@ def factor_seconds(data: Shape) -> float:
     """A Gram matrix and its Cholesky factor, beyond the statistics that every run takes."""
     if not can_factor(data):
         return math.inf
-    order = _largest_rank(data)
+    return _gram_seconds(data) + _cholesky_seconds(_largest_rank(data))
+
+
+def _cholesky_seconds(order: int) -> float:
     per_square, per_cube = _CHOLESKY
-    return LEAST_FACTOR_SECONDS + _gram_seconds(data) + per_square * order**2 + per_cube * order**3
+    return LEAST_FACTOR_SECONDS + per_square * order**2 + per_cube * order**3
+
+
+def _cross_tab_seconds(data: Shape) -> float:
+    count = len(data.spans)
+    numbers = data.cells // max(data.n, 1) - count
+    tables = count * (count - 1) // 2 + count * (1 + numbers // _NUMBERS_PER_TALLY)
+    return data.pass_seconds + by_level_seconds(data.n, tables) + gram_seconds(data.n, numbers)
+
+
+def _elimination_seconds(data: Shape) -> float:
+    """The cross-tabs, the Schur complement of the widest category, and its factor."""
+    levels = max(map(len, data.spans))
+    others = data.d - levels
+    if others * data.d > MAX_FACTOR_CELLS:
+        return math.inf
+    complement = _PER_COPIED_CELL * levels * others + gram_seconds(levels, others)
+    return _cross_tab_seconds(data) + complement + _cholesky_seconds(others)
+
+
+def elimination_passes(data: Shape) -> float:
+    return _in_passes(data, _elimination_seconds(data))
 
 
 def _gram_seconds(data: Shape) -> float:
     n, d = data.n, data.d
+    if data.spans and factors_by_columns(data):
+        return _cross_tab_seconds(data)
     if data.is_sparse and factors_by_columns(data) and data.cells < FILL_FROM * n * d:
         return _PER_SPARSE_GRAM_ENTRY * data.cells + _PER_SPARSE_GRAM_PRODUCT * data.cells**2 / n
     copying = _PER_COPIED_CELL * n * d if data.is_sparse or n <= d else 0
@@ -257,7 +314,10 @@ def is_rough_quicker(data: Shape) -> bool:
 
 def factor_passes(data: Shape) -> float:
     """The time of the quickest factor, in iterations of conjugate gradients."""
-    seconds = factor_seconds(data) - _seconds_saved_if_rough(data)
+    return _in_passes(data, factor_seconds(data) - _seconds_saved_if_rough(data))
+
+
+def _in_passes(data: Shape, seconds: float) -> float:
     return seconds / (step_seconds(data) + _PER_ITERATION)
 
 

@@ -53,6 +53,11 @@ class Labels(NamedTuple):
             return self
         return self._replace(names=encoding.feature_names, encoding=encoding)
 
+    def of_columns(self, columns: list[int]) -> "Labels":
+        return Labels(
+            self.X, self.y, (self.names and tuple(self.names[j] for j in columns)) or None
+        )
+
     def column(self, j: int) -> str:
         return f"column {j if self.names is None else repr(self.names[j])}"
 

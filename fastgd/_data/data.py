@@ -11,7 +11,7 @@ from fastgd import _cost_model
 from fastgd._data.convert import Labels
 from fastgd._data.encoding import Encoding
 from fastgd._data.precision import Precision
-from fastgd._data.statistics import Compression, Statistics
+from fastgd._data.statistics import Compression, CrossTabs, Statistics
 from fastgd._kernels.buffers import aligned_zeros
 from fastgd._kernels.gradient import sums_length
 from fastgd._kernels.layouts import Source
@@ -143,6 +143,7 @@ class Data(abc.ABC):
     n_threads: int | None
     is_weighted: bool
     is_sparse = False
+    spans: tuple[range, ...] = ()  # the columns of each category, if it has `cross_tabs`
     is_distributed = False
     precision: Precision = EPS
     compression: Compression | None = None  # kept here by `compress`, or by a distributed pass
@@ -200,6 +201,10 @@ class Data(abc.ABC):
         """For passes that many runs share. Distributed data has none."""
         raise NotImplementedError
 
+    def cross_tabs(self, shift: np.ndarray) -> CrossTabs:
+        """For the category of the `widest_span`. No level may be shifted."""
+        raise NotImplementedError
+
     def first_rows(self, count: int) -> "Data":
         """A view of so many rows or more, which keeps the statistics of the whole."""
         return self
@@ -223,10 +228,16 @@ class Data(abc.ABC):
         """Taken once. This is also what finds NaN, infinity and negative weights."""
         statistics = self._statistics
         if statistics is None or (with_covariance and statistics.covariance is None):
-            statistics = self.adopt(self._new_statistics(with_covariance))
+            statistics = self.unchecked_statistics(with_covariance)
             if not statistics.weight:
                 raise ValueError(NO_WEIGHT)
         return statistics
+
+    def unchecked_statistics(self, with_covariance: bool) -> Statistics:
+        """For a part of the data, which may have no weight."""
+        if self._statistics is None or (with_covariance and not self.has_covariance):
+            return self.adopt(self._new_statistics(with_covariance))
+        return self._statistics
 
     @property
     def has_covariance(self) -> bool:
@@ -255,6 +266,17 @@ class Data(abc.ABC):
         centre = self.statistics().mean.copy()
         centre[-1] = 0
         return centre
+
+    @property
+    def widest_span(self) -> range:
+        return max(self.spans, key=len)
+
+    def offsets(self) -> np.ndarray:
+        """The means of the columns of `[X y]`, with zeros for levels."""
+        offsets = self.statistics().mean.copy()
+        for span in self.spans:
+            offsets[span.start : span.stop] = 0
+        return offsets
 
     def gram_product(self, centre: np.ndarray) -> Callable[[np.ndarray], Sums]:
         """A function from v to `G @ v` and `v @ G @ v`, by one pass each time.

@@ -13,9 +13,10 @@ from fastgd._cost_model import SERIAL_CELLS, statistics_seconds
 from fastgd._data import dense_layouts
 from fastgd._data.column_pass import ColumnPass
 from fastgd._data.convert import ColumnList, Labels
-from fastgd._data.data import Data, GradientPass
+from fastgd._data.data import Block, Data, GradientPass, merge_extended
 from fastgd._data.dense_layouts import NARROW_IF_SMALL, Table
 from fastgd._data.local import SEGMENT, Local, for_kernels, in_segments, power_of_two
+from fastgd._data.matrix import Matrix
 from fastgd._data.statistics import RoughCovariance
 from fastgd._kernels import statistics, threads
 from fastgd._kernels.buffers import aligned_zeros, padded
@@ -53,7 +54,19 @@ def _gram_tile_rows(edges: np.ndarray, product_type: type) -> int:
     return rows + -rows % (2 * LANES)
 
 
-class Dense(Local):
+def extended_sums_by_blocks(data: Local, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """`Data.extended_sums`, with the zeros filled in a block at a time."""
+    return data.map_reduce_dense(
+        lambda block: filled(data, block).extended_sums(weights, centre), merge_extended
+    )
+
+
+def filled(data: Local, block: Block) -> "Dense":
+    weight = block.weight if data.is_weighted else None
+    return Dense(block.dense(), block.y, weight, data.labels, data.n_threads)
+
+
+class Dense(Matrix):
     """Large data is read where it lies, in its own type and order."""
 
     rough: RoughCovariance | None = None  # kept here by `rough_covariance`
@@ -77,7 +90,7 @@ class Dense(Local):
         if isinstance(X, ColumnList):
             self._columns = [for_kernels(column) for column in X.columns]  # keeps them alive
             addresses = np.array([column.ctypes.data for column in self._columns], np.int64)
-            self._layout: Layout = dense_layouts.column_major(addresses, self._columns[0])
+            self.layout: Layout = dense_layouts.column_major(addresses, self._columns[0])
         else:
             X = for_kernels(X)
             if X.itemsize not in X.strides:  # neither rows nor columns are contiguous
@@ -85,10 +98,10 @@ class Dense(Local):
             if X.strides[0] == X.itemsize:
                 first = X.__array_interface__["data"][0]
                 addresses = first + X.strides[1] * np.arange(d, dtype=np.int64)
-                self._layout = dense_layouts.column_major(addresses, X[:, 0])
+                self.layout = dense_layouts.column_major(addresses, X[:, 0])
             else:
-                self._layout = dense_layouts.row_major(X)
-        self._is_column_major = isinstance(self._layout, ColumnMajor)
+                self.layout = dense_layouts.row_major(X)
+        self._is_column_major = isinstance(self.layout, ColumnMajor)
         super().__init__(X, y, sample_weight, labels, n_threads)
 
     @functools.cached_property
@@ -111,33 +124,36 @@ class Dense(Local):
         return in_segments(edges, blocks)
 
     def _general_layout(self, centre: np.ndarray | None) -> tuple[Layout, np.ndarray | None]:
-        return self._layout, centre
+        return self.layout, centre
 
     def _pass_layout(
         self, centre: np.ndarray | None, is_repeated: bool
     ) -> tuple[Layout, np.ndarray | None]:
         if self.is_small and not (is_repeated and self.d <= NARROW_IF_SMALL):
-            return self._layout, centre
-        return dense_layouts.narrowed(self._layout, self.n, self.d), centre
+            return self.layout, centre
+        return dense_layouts.narrowed(self.layout, self.n, self.d), centre
 
     @property
     def steps_by_columns(self) -> bool:
         """Whether full-batch textbook steps are quickest on a `column_pass`."""
-        return dense_layouts.goes_by_columns(self._layout, self.n, self.d, is_stepping=True)
+        return dense_layouts.goes_by_columns(self.layout, self.n, self.d, is_stepping=True)
 
     def column_pass(self, loss: Loss, centre: np.ndarray | None) -> ColumnPass:
-        return ColumnPass(self, Source(self._layout, self.samples(centre), loss))
+        return ColumnPass(self, Source(self.layout, self.samples(centre), loss))
 
     def _pass_over(self, source: Source) -> GradientPass:
-        if dense_layouts.goes_by_columns(self._layout, self.n, self.d, is_stepping=False):
+        if dense_layouts.goes_by_columns(self.layout, self.n, self.d, is_stepping=False):
             return ColumnPass(self, source)
         return super()._pass_over(source)
 
     def _batch_layout(
         self, centre: np.ndarray | None, size: int
     ) -> tuple[Layout, np.ndarray | None]:
-        cells = self._row_major_copy if self._is_column_major else self._layout.cells
-        return dense_layouts.for_batches(cells, size), centre
+        return dense_layouts.for_batches(self.row_major_cells, size), centre
+
+    @property
+    def row_major_cells(self) -> np.ndarray:
+        return self._row_major_copy if self._is_column_major else self.layout.cells
 
     @functools.cached_property
     def _row_major_copy(self) -> np.ndarray:
@@ -160,7 +176,7 @@ class Dense(Local):
         head.adopt(self.statistics())
         return head
 
-    def _take_columns(self, columns: np.ndarray) -> Table:
+    def take_columns(self, columns: np.ndarray) -> Table:
         if isinstance(self.X, ColumnList):
             return ColumnList([self.X.columns[j] for j in columns])
         if not self._is_column_major:
@@ -213,9 +229,9 @@ class Dense(Local):
         tiles = aligned_zeros(workers * lines, length, product_type).reshape(workers, lines, -1)
 
         work = statistics.Work(
-            X=statistics.Table(self._layout, self.d),
+            X=statistics.Table(self.layout, self.d),
             samples=self.samples(),
-            targets=None if targets is None else statistics.Table(targets._layout, targets.d),
+            targets=None if targets is None else statistics.Table(targets.layout, targets.d),
             shift=shift,
             band_rows=band_rows,
             shares=shares,
@@ -241,5 +257,5 @@ class Dense(Local):
         samples = self.samples()
         for edges in self.segments:
             for start, stop in itertools.pairwise(edges):
-                extended_gradient(self._layout, samples, weights, centre, start, stop, tile, sums)
+                extended_gradient(self.layout, samples, weights, centre, start, stop, tile, sums)
         return sums

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastgd._kernels.scramble import scramble
 
+FINGERPRINTS = 2**64  # they add as wrapping integers
 _HALF_WORD = np.uint64(32)  # bits, of a float64's 64
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastgd._data.categorical import Categorical
 from fastgd._data.categories import encoded
 from fastgd._data.coded_table import CodedTable
 from fastgd._data.convert import Labels, instance_of, is_frame
@@ -63,8 +64,8 @@ def local_data(
     check_same_index((labels.X, X), (labels.y, y), ("sample_weight", sample_weight))
     kind: type[Local] = Dense
     if isinstance(table, CodedTable):
-        table = table[:]
-    if is_sparse(table):
+        kind = Categorical
+    elif is_sparse(table):
         kind = SparseFrame if is_frame(X) else Sparse
     data = kind(table, target, weight, labels, n_threads)
     data.precision = precision

@@ -1,6 +1,7 @@
 """Several targets in this process."""
 
 import contextlib
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -16,11 +17,10 @@ from fastgd._data.convert import ColumnList, Labels, Names
 from fastgd._data.data import Block, Data, Merge, T
 from fastgd._data.dense import Dense
 from fastgd._data.dense_layouts import Table
-from fastgd._data.fingerprints import as_fingerprints, column_keys
+from fastgd._data.fingerprints import as_fingerprints
 from fastgd._data.in_memory import check_length, local_data
 from fastgd._data.local import Local
 from fastgd._data.names import check_same_index
-from fastgd._data.sparse import Sparse
 from fastgd._data.statistics import Compression, Statistics
 from fastgd._data.tables import Numbers, as_table
 from fastgd._data.target_blocks import blocks_with, covariance_by_blocks
@@ -79,7 +79,7 @@ class LocalTargets(Targets):
         """The statistics kernel takes the targets as further columns, after the zeros for y."""
         sums_about = functools.partial(features.shifted_sums, with_gram=True, targets=as_X)
         shift = np.append(features.typical_row(), as_X.typical_row()[:-1])
-        unnamed = features.with_y(features.y)
+        unnamed = copy.copy(features)
         unnamed.labels = Labels()  # X's names do not reach the targets
         found, sums = unnamed.statistics_from(sums_about, shift)
         own, targets = slice(features.d + 1), slice(features.d + 1, None)
@@ -98,16 +98,11 @@ class LocalTargets(Targets):
         """From a pass in which they were these `columns`."""
         assert sums.digests is not None
         # Zeros add nothing to a fingerprint, so each target adds its own terms to that of X.
-        fingerprints = as_fingerprints(sums.digests[columns] * self._target_key())
+        fingerprints = as_fingerprints(sums.digests[columns] * self.features.target_key())
         fingerprints += np.uint64(of_features.fingerprint)
         _, mean, variance, _, _, mean_error = found.of_columns(columns)
         assert isinstance(mean_error, np.ndarray)
         return TargetStatistics(mean, mean_error, variance, fingerprints, covariance)
-
-    def _target_key(self) -> np.ndarray:
-        if type(self.features) is Sparse:  # it hashes y as both columns of a dense table
-            return column_keys(2).sum(keepdims=True)
-        return column_keys(self.features.d + 1)[-1:]
 
     def compute_compression(self) -> Compression:
         """As `compress` does it for one target."""

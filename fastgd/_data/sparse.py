@@ -9,9 +9,11 @@ import numpy as np
 
 from fastgd._cost_model import FILL_FROM, statistics_seconds
 from fastgd._data.convert import NUMERIC_KINDS, Labels, as_array
-from fastgd._data.data import Block, merge_extended, shift_columns
-from fastgd._data.dense import Dense
+from fastgd._data.data import shift_columns
+from fastgd._data.dense import Dense, extended_sums_by_blocks, filled
+from fastgd._data.fingerprints import FINGERPRINTS, column_keys
 from fastgd._data.local import SEGMENT, Local, for_kernels, in_segments, power_of_two
+from fastgd._data.matrix import Matrix
 from fastgd._kernels import threads
 from fastgd._kernels.layouts import CSR, Layout
 from fastgd._kernels.sparse import (
@@ -32,7 +34,6 @@ _COUNTED_ROWS = 2048  # a sample that tells a dense column from a sparse one
 _OFFSET = 1e3  # a squared mean, over the variance, that would cancel too many digits
 _WEIGHT_ERROR = 1e-13  # of a sum of weights, for each root of its length, with a wide margin
 _SUMS_PER_COLUMN = 4  # three moments, and the weight of the stored entries
-_FINGERPRINTS = 2**64  # they add as wrapping integers
 
 
 def _as_layout(X: Any) -> CSR:
@@ -85,7 +86,7 @@ def as_csr(X: Any, argument: str) -> Any:
     return X
 
 
-class Sparse(Local):
+class Sparse(Matrix):
     """A CSR matrix from `as_csr`."""
 
     is_sparse = True
@@ -147,7 +148,7 @@ class Sparse(Local):
     ) -> tuple[Layout, np.ndarray | None]:
         return self._general_layout(centre)
 
-    def _take_columns(self, columns: np.ndarray) -> Any:
+    def take_columns(self, columns: np.ndarray) -> Any:
         return self.X[:, columns]
 
     def stored_counts(self) -> np.ndarray:
@@ -175,9 +176,8 @@ class Sparse(Local):
         vars(data).pop("_target", None)
         return data
 
-    def _filled(self, block: Block) -> Dense:
-        weight = block.weight if self.is_weighted else None
-        return Dense(block.dense(), block.y, weight, self.labels, self.n_threads)
+    def target_key(self) -> np.ndarray:
+        return column_keys(2).sum(keepdims=True)  # y is hashed as both columns of `_target`
 
     def shifted_sums(self, shift: np.ndarray, with_gram: bool) -> ShiftedSums:
         of_target = self._target.shifted_sums(shift[[-1, -1]], False)
@@ -196,12 +196,12 @@ class Sparse(Local):
         gram = None
         if with_gram and self.cells >= FILL_FROM * self.n * self.d:
             gram = self.map_reduce_dense(
-                lambda block: self._filled(block).shifted_sums(shift, True).gram, np.add
+                lambda block: filled(self, block).shifted_sums(shift, True).gram, np.add
             )
         elif with_gram:
             full = np.flatnonzero(2 * stored_weight > weight)
             gram = self._sparse_gram(shift, full, moments, weight)
-        fingerprint = (of_target.fingerprint + digest) % _FINGERPRINTS
+        fingerprint = (of_target.fingerprint + digest) % FINGERPRINTS
         return ShiftedSums(weight, moments, gram, fingerprint)
 
     def _sums_of_stored(self, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
@@ -245,7 +245,4 @@ class Sparse(Local):
         return gram
 
     def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        return self.map_reduce_dense(
-            lambda block: self._filled(block).extended_sums(weights, centre),
-            merge_extended,
-        )
+        return extended_sums_by_blocks(self, weights, centre)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastgd._data.fingerprints import as_fingerprints, column_keys, row_keys, xor_halves
+from fastgd._data.local import Local
 from fastgd._data.sparse import Sparse
 from fastgd._data.statistics import Statistics
 
@@ -13,6 +14,9 @@ class SparseFrame(Sparse):
     def compute_statistics(self, with_covariance: bool) -> Statistics:
         statistics = super().compute_statistics(with_covariance)
         return statistics._replace(fingerprint=self._dense_fingerprint())
+
+    def target_key(self) -> np.ndarray:
+        return Local.target_key(self)
 
     def _dense_fingerprint(self) -> int:
         """Zeros add nothing to it, so the stored cells are enough."""

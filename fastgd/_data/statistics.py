@@ -47,6 +47,22 @@ class Compression(NamedTuple):
     mean_error: np.ndarray | float = 0.0
 
 
+class CrossTabs(NamedTuple):
+    """The Gram matrix of `[X y] - shift`, without the zeros between one category's own levels.
+
+    Its entries are weighted sums. That category has a column here for each of its codes.
+    """
+
+    columns: np.ndarray  # all the others, in the order of the rows below. y is the last.
+    gram: np.ndarray  # of those
+    by_level: np.ndarray  # their products with the category's
+    level_weights: np.ndarray
+
+
+def merge_cross_tabs(a: CrossTabs, b: CrossTabs) -> CrossTabs:
+    return CrossTabs(a.columns, *map(np.add, a[1:], b[1:]))
+
+
 def without_rounding_noise(variance: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """A column that varies in its last bit alone is constant."""
     return np.where(variance > (EPS * mean) ** 2, variance, 0.0)

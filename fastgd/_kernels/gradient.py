@@ -17,9 +17,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import prange
 
+from fastgd._kernels.entries import entry_at, entry_range
 from fastgd._kernels.jit import by_class, parallel_kernel, subroutine
 from fastgd._kernels.layouts import (
     CSR,
+    Coded,
+    CodedRows,
     ColumnMajor,
     Layout,
     NarrowColumnMajor,
@@ -48,6 +51,7 @@ from fastgd._kernels.simd import (
     numbers,
     prefetch,
     prefetch_half_strip,
+    scratch,
     seal,
     splat,
     store,
@@ -56,6 +60,7 @@ from fastgd._kernels.simd import (
     totals,
     unseal,
 )
+from fastgd._kernels.tiles import ROOM, band_column
 
 Pointer = Any  # to float64
 
@@ -66,6 +71,8 @@ _CELLS_AHEAD = 256  # and consecutive cells this many
 # With so few columns each addition would wait for the last, so two vectors of rows go side by side.
 # More would not fit in the registers.
 _LATENCY_BOUND_WIDTH, _LEAST_PAIRED_ROWS = min(3, LANES // 2), 4 * LANES
+
+_CODED_BAND_ROWS = 128
 
 
 def sums_length(d: int) -> int:
@@ -324,7 +331,7 @@ def _column_major_pass(
 
 @subroutine
 def add_sparse_rows(
-    X: CSR,
+    X: CSR | Coded,
     samples: Samples,
     loss: Loss,
     coef: np.ndarray,
@@ -339,21 +346,103 @@ def add_sparse_rows(
     derivatives, losses = 0.0, splat(0.0, ONE)
     for position in range(start, stop):
         row = numbers(order, position, 1, None, ONE)
-        first, last = X.starts[row[0]], X.starts[row[0] + 1]
+        first, last = entry_range(X, row[0])
         fitted = 0.0
         for entry in range(first, last):
-            fitted += X.values[entry] * coef[X.columns[entry]]
+            column, value = entry_at(X, row[0], entry)
+            fitted += value * coef[column]
         residual = splat(fitted * scale + intercept, ONE) - gather(y, row)
         lanes, losses = accumulate(loss, residual, gather(sample_weight, row), losses)
         derivative = first_lane(lanes)
         derivatives += derivative
         for entry in range(first, last):
-            sums[X.columns[entry]] += X.values[entry] * derivative
+            column, value = entry_at(X, row[0], entry)
+            sums[column] += value * derivative
     store_totals(sums, d, derivatives, first_lane(losses))
 
 
+@subroutine
+def _level_column(first: int, code: int, d: int) -> np.uint64:
+    """A level without a column takes the place of the loss: its weight is 0, and its sum lost."""
+    return np.uint64(first + code - 1 if code else d + 1)
+
+
+def _add_coded_bands(
+    X: Coded,
+    samples: Samples,
+    loss: Loss,
+    weights: np.ndarray,
+    intercept: float,
+    start: int,
+    stop: int,
+    sums: Pointer,
+) -> None:
+    """A band of rows, with its residuals in the first cache, crosses the columns twice."""
+    y, sample_weight, _, _, _, d = samples
+    count, room, by_row = len(X.places), scratch(ROOM), scratch(_CODED_BAND_ROWS)
+    zero = derivatives = losses = splat(0.0, ONE)
+    for top in range(start, stop, _CODED_BAND_ROWS):
+        height = min(_CODED_BAND_ROWS, stop - top)
+        for i in range(0, height, LANES):
+            store(by_row, i, intercept - load(y, top + i, height - i))
+        for k in range(len(X.firsts)):
+            codes, first = line(X.codes, k), X.firsts[k]
+            for i in range(height):
+                by_row[i] += weights[_level_column(first, codes[top + i], d)]
+        for j in range(count):
+            column, at, coming, coming_at = band_column(X.numbers, j, count, top, height, room)
+            centre, coef = X.centre[j], weights[X.places[j]]
+            for i in range(0, height, LANES):
+                prefetch(coming, coming_at + i // 2)
+                x = load(column, at + i, height - i) - centre
+                store(by_row, i, fma(x, coef, load(by_row, i, None)))
+
+        for i in range(0, height, LANES):
+            residual = keep(load(by_row, i, None), height - i)
+            weight = load(sample_weight, top + i, height - i)
+            derivative, losses = accumulate(loss, residual, weight, losses)
+            derivatives += derivative
+            store(by_row, i, derivative)
+
+        for j in range(count):
+            column, at, coming, coming_at = band_column(X.numbers, j, count, top, height, room)
+            centre, products = X.centre[j], zero
+            for i in range(0, height, LANES):
+                prefetch(coming, coming_at + (height + i) // 2)
+                x = load(column, at + i, height - i) - centre
+                products = fma(x, load(by_row, i, None), products)
+            sums[X.places[j]] += total(products)
+        for k in range(len(X.firsts)):
+            codes, first = line(X.codes, k), X.firsts[k]
+            for i in range(height):
+                sums[_level_column(first, codes[top + i], d)] += by_row[i]
+    store_totals(sums, d, total(derivatives), total(losses))
+
+
+def _add_stored(
+    X: CSR | CodedRows,
+    samples: Samples,
+    loss: Loss,
+    weights: np.ndarray,
+    intercept: float,
+    start: int,
+    stop: int,
+    sums: Pointer,
+) -> None:
+    add_sparse_rows(X, samples, loss, weights, 1.0, intercept, start, stop, sums)
+
+
+_add_rows = by_class({CSR: _add_stored, CodedRows: _add_stored, Coded: _add_coded_bands})
+
+
 def _sparse_pass(
-    X: CSR, samples: Samples, loss: Loss, weights: np.ndarray, start: int, stop: int, sums: Pointer
+    X: CSR | Coded,
+    samples: Samples,
+    loss: Loss,
+    weights: np.ndarray,
+    start: int,
+    stop: int,
+    sums: Pointer,
 ) -> None:
     """Centring would fill the zeros, so the centre goes into the intercept instead."""
     d = samples.d
@@ -362,7 +451,7 @@ def _sparse_pass(
         store(sums, j, zero)
         shift = fma(zero - load(samples.centre, j, None), load(weights, j, None), shift)
     intercept = weights[d] + total(shift)
-    add_sparse_rows(X, samples, loss, weights, 1.0, intercept, start, stop, sums)
+    _add_rows(X, samples, loss, weights, intercept, start, stop, sums)
     derivatives = sums[d]
     for j in range(0, d, LANES):
         store(sums, j, fma(zero - load(samples.centre, j, None), derivatives, load(sums, j, None)))
@@ -375,5 +464,7 @@ gradient_pass = by_class(
         RowMajor: _row_major_pass,
         ColumnMajor: _column_major_pass,
         CSR: _sparse_pass,
+        Coded: _sparse_pass,
+        CodedRows: _sparse_pass,
     }
 )

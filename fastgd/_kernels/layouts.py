@@ -61,6 +61,23 @@ class CSR(NamedTuple):
     starts: np.ndarray
 
 
+class Coded(NamedTuple):
+    """A one-hot table, as its numeric columns and a code for each row of each category.
+
+    Code 1 stands for a 1 in the category's first column, and so on. Code 0 has no column.
+    """
+
+    numbers: Any  # `RowMajor` or `ColumnMajor`
+    places: np.ndarray  # of the numeric columns in the one-hot table
+    centre: np.ndarray  # of those. That of the levels is in `Samples`.
+    codes: np.ndarray  # a row for each category
+    firsts: np.ndarray  # the first column of each category
+
+
+class CodedRows(Coded):
+    """For mini-batches, with each row in one piece: `RowMajor` numbers, and codes in F order."""
+
+
 class Staircase(NamedTuple):
     """Compressed rows for a cohort: mostly a triangle, whose zeros need not be multiplied."""
 

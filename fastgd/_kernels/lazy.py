@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgd._kernels.cost import CostTerms
+from fastgd._kernels.entries import entry_at, entry_range, prefetch_rows
 from fastgd._kernels.gradient import LOOKAHEAD, add_sparse_rows
 from fastgd._kernels.jit import subroutine
 from fastgd._kernels.layouts import Source
-from fastgd._kernels.simd import prefetch
 from fastgd._kernels.step import Average, Descent
 
 # A scale is multiplied out beyond this or its inverse, long before anything overflows.
 LARGEST_SCALE = 1e50
 LARGEST_SCALE_IF_AVERAGED = 1e4  # the sum of the iterates cancels by as much
-_ENTRIES_PER_LINE = 8  # float64 values in a cache line
 
 
 class LazySum(NamedTuple):
@@ -67,15 +66,12 @@ def take_lazy_step(
     scaled[d] -= step_size * terms.gradient_factor[d] * sums[d]
     step_size *= terms.gradient_factor[0] / scale[0]
     for position in range(start, stop):
-        # A row's entries can be asked for only once its start has arrived.
-        prefetch(X.starts, order[position + LOOKAHEAD])
-        soon = np.int64(order[position + LOOKAHEAD // 2])
-        for entry in range(X.starts[soon], X.starts[soon + 1], _ENTRIES_PER_LINE):
-            prefetch(X.values, entry)
-            prefetch(X.columns, entry)
+        soon, later = order[position + LOOKAHEAD // 2], order[position + LOOKAHEAD]
+        prefetch_rows(X, np.int64(soon), np.int64(later))
         row = np.int64(order[position])
-        for entry in range(X.starts[row], X.starts[row + 1]):
-            column = X.columns[entry]
+        first, last = entry_range(X, row)
+        for entry in range(first, last):
+            column, _ = entry_at(X, row, entry)
             _lower(scaled, lazy.sum, column, step_size * sums[column])
             sums[column] = 0.0
     _add_iterate(lazy, lazy.sum, d, step)

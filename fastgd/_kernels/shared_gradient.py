@@ -12,9 +12,19 @@ from typing import Any
 import numpy as np
 from numba import prange
 
+from fastgd._kernels.entries import entry_at, entry_range
 from fastgd._kernels.gradient import Pointer, add_blocks
 from fastgd._kernels.jit import by_class, parallel_kernel, subroutine
-from fastgd._kernels.layouts import CSR, ColumnMajor, Layout, RowMajor, Samples, Staircase
+from fastgd._kernels.layouts import (
+    CSR,
+    Coded,
+    CodedRows,
+    ColumnMajor,
+    Layout,
+    RowMajor,
+    Samples,
+    Staircase,
+)
 from fastgd._kernels.losses import Loss, accumulate
 from fastgd._kernels.simd import (
     FOUR,
@@ -30,8 +40,10 @@ from fastgd._kernels.simd import (
     load_strip,
     numbers,
     prefetch,
+    seal,
     splat,
     store,
+    unseal,
 )
 
 # Rows in a block. So many sums at once hide the latency of an addition, and fit the registers.
@@ -228,7 +240,7 @@ def _staircase_pass(
 
 
 def _sparse_pass(
-    X: CSR,
+    X: CSR | Coded,
     samples: Samples,
     loss: Loss,
     first_run: int,
@@ -249,17 +261,19 @@ def _sparse_pass(
             intercept = fma(shift, load(weights, j * LANES, None), intercept)
     for position in range(start, stop):
         row = numbers(order, position, 1, None, ONE)
-        first, last = X.starts[row[0]], X.starts[row[0] + 1]
+        first, last = entry_range(X, row[0])
         residual = intercept - _targets(y, n, first_run, row, ONE)
         for entry in range(first, last):
-            at = np.int64(X.columns[entry]) * LANES
-            residual = fma(load(weights, at, None), X.values[entry], residual)
+            column, value = entry_at(X, row[0], entry)
+            at = np.int64(column) * LANES
+            residual = fma(load(weights, at, None), value, residual)
         row_weight = broadcast(sample_weight, row, ONE)
         derivative, losses = accumulate(loss, residual, row_weight, losses)
         by_intercept += derivative
         for entry in range(first, last if with_gradient else first):
-            at = np.int64(X.columns[entry]) * LANES
-            store(sums, at, fma(derivative, X.values[entry], load(sums, at, None)))
+            column, value = entry_at(X, row[0], entry)
+            at = np.int64(column) * LANES
+            store(sums, at, fma(derivative, value, load(sums, at, None)))
     for j in range(d if _is_given(centre) else 0):
         shift = zero - broadcast(centre, j, ONE)
         store(sums, j * LANES, fma(shift, by_intercept, load(sums, j * LANES, None)))
@@ -278,6 +292,8 @@ shared_pass = by_class(
         ColumnMajor: _dense_pass,
         Staircase: _staircase_pass,
         CSR: _sparse_pass,
+        Coded: _sparse_pass,
+        CodedRows: _sparse_pass,
     }
 )
 
@@ -296,15 +312,16 @@ def shared_gradient_by_blocks(
 
     `weights` has a row for each group. A row of `sums` is all of theirs, one after another.
     """
+    sealed = seal(X)
     for block in prange(len(edges) - 1):
         start, stop = edges[block], edges[np.int64(block) + 1]
-        _pass_by_groups(X, samples, loss, weights, groups, start, stop, sums[block])
+        _pass_by_groups(sealed, samples, loss, weights, groups, start, stop, sums[block])
     add_blocks(sums, len(edges) - 1)
 
 
 @subroutine
 def _pass_by_groups(
-    X: Layout,
+    sealed: Any,
     samples: Samples,
     loss: Loss,
     weights: np.ndarray,
@@ -313,6 +330,7 @@ def _pass_by_groups(
     stop: int,
     sums: np.ndarray,
 ) -> None:
+    X = unseal(sealed)
     for k in range(len(groups)):
         group = groups[k]
         first_run, own_weights = group * LANES, line(weights, group)

@@ -57,7 +57,7 @@ def sparse_statistics(
 
 
 @subroutine
-def _weight_of(sample_weight: np.ndarray | None, row: int) -> float:
+def weight_of(sample_weight: np.ndarray | None, row: int) -> float:
     if sample_weight is None:
         return 1.0
     return np.float64(sample_weight[row])
@@ -70,7 +70,7 @@ def _add_rows(
     """Add these rows' deviations from `shift` to `moments`. Return their part of the digest."""
     digest = np.uint64(0)
     for row in range(start, stop):
-        weight = _weight_of(samples.sample_weight, row)
+        weight = weight_of(samples.sample_weight, row)
         row_digest = scramble(row)
         for entry in range(X.starts[row], X.starts[row + 1]):
             column = X.columns[entry]
@@ -97,7 +97,7 @@ def add_gram(
     Each row's columns must rise.
     """
     for row in range(start, stop):
-        weight = _weight_of(samples.sample_weight, row)
+        weight = weight_of(samples.sample_weight, row)
         target = samples.y[row] - y_shift
         first = X.starts[row]
         for entry in range(first, X.starts[row + 1]):

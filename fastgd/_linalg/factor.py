@@ -129,10 +129,7 @@ class Factor:
     @functools.cached_property
     def _row_space_projection(self) -> tuple[np.ndarray, Operator]:
         """The columns in a dependence, and the projection of their coefficients onto R's rows."""
-        # Left in, rounding noise would tie a column in tiny units to every dependence.
-        shares = np.abs(self.dependence)
-        floor = min(_NOISE_MARGIN * self.noise, _LARGEST_NOISE) * shares.max(axis=0)
-        ties = np.where(shares > floor, self.dependence, 0.0)
+        ties = without_noise(self.dependence, self.noise)
         tied = np.flatnonzero(ties.any(axis=1))
         columns = np.concatenate([self.independent[tied], self.order[self.rank :]])
         scale = self.scale[columns, None]
@@ -142,6 +139,13 @@ class Factor:
             return columns, off_span(null_space)
         row_space = np.vstack([np.eye(len(tied)), ties[tied].T]) * scale
         return columns, onto_span(row_space)
+
+
+def without_noise(dependences: np.ndarray, noise: float) -> np.ndarray:
+    """Left in, rounding would tie a column in tiny units to each of these scaled columns."""
+    shares = np.abs(dependences)
+    floor = min(_NOISE_MARGIN * noise, _LARGEST_NOISE) * shares.max(axis=0)
+    return np.where(shares > floor, dependences, 0.0)
 
 
 def column_norms(matrix: np.ndarray) -> np.ndarray:
@@ -155,9 +159,12 @@ def with_ridge(gram: np.ndarray, ridge: float) -> np.ndarray:
     return gram
 
 
-def _equilibrated(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _equilibrated(
+    gram: np.ndarray, scale: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A lower triangle with a unit diagonal and no zero columns; its columns; the scale of all."""
-    scale = np.sqrt(gram.diagonal())
+    if scale is None:
+        scale = np.sqrt(gram.diagonal())
     (used,) = scale.nonzero()
     if len(used) < len(scale):
         gram = gram[np.ix_(used, used)]
@@ -166,21 +173,25 @@ def _equilibrated(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return matrix, used, scale
 
 
-def cholesky(gram: np.ndarray, max_condition: float, n_threads: int | None) -> Factor | None:
+def cholesky(
+    gram: np.ndarray, max_condition: float, n_threads: int | None, scale: np.ndarray | None = None
+) -> Factor | None:
     """None unless the columns that are not zero are independent, and conditioned so well."""
-    lower, used, scale = _equilibrated(gram)
+    lower, used, scale = _equilibrated(gram, scale)
     if not factor_lower(lower, n_threads):
         return None
     factor = Factor(lower.T, used, scale)
     return factor if factor.condition <= max_condition else None
 
 
-def pivoted_cholesky(gram: np.ndarray) -> Factor:
+def pivoted_cholesky(gram: np.ndarray, scale: np.ndarray | None = None) -> Factor:
     """Cholesky with complete pivoting (Higham, 1990).
 
     Columns that seem dependent may only be nearly so: a Gram matrix cannot tell the difference.
     """
-    matrix, used, scale = _equilibrated(gram)
+    matrix, used, scale = _equilibrated(gram, scale)
+    if not (matrix.diagonal() > _SMALLEST_PIVOT).any():  # LAPACK takes any first pivot
+        return Factor(matrix[:0], used, scale)
     upper, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=_SMALLEST_PIVOT, overwrite_a=True)
     return Factor(upper[:rank], used[pivots - 1], scale)  # LAPACK counts from 1
 

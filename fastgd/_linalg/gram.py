@@ -88,9 +88,8 @@ def _relative(errors: np.ndarray, scale: np.ndarray) -> np.ndarray:
     return errors / np.where(scale > 0, scale, np.inf)
 
 
-def _resolution(gram: np.ndarray, mean: np.ndarray) -> tuple[float, float]:
+def _resolution(scale: np.ndarray, mean: np.ndarray) -> tuple[float, float]:
     """The columns' largest relative error, and the condition at which it begins to matter."""
-    scale = np.sqrt(gram.diagonal())
     relative_error = _relative(worst_errors(mean, scale), scale).max() or EPS
     return relative_error, (_LEAST_MARGIN * relative_error) ** -2
 
@@ -104,7 +103,7 @@ def factor_roughly(
     same way, that bound is nearly reached. Where it is not enough, the factor is tried against
     `times`, which multiplies by the true matrix (Freivalds, 1977).
     """
-    _, resolved_condition = _resolution(gram, mean)
+    _, resolved_condition = _resolution(np.sqrt(gram.diagonal()), mean)
     factor = cholesky(gram, min(MOST_ROUGH_CONDITION, resolved_condition), n_threads)
     if factor is None:
         return None
@@ -122,16 +121,20 @@ def factor_gram(
     gram_product: GramProduct,
     max_condition: float,
     n_threads: int | None,
+    scale: np.ndarray | None = None,
 ) -> tuple[Factor, bool]:
     """A Cholesky factor of `gram`, which may include a ridge, and whether it is enough.
 
-    If not, the factor holds only the columns that it can be trusted on.
+    If not, the factor holds only the columns that it can be trusted on. If `gram` is what is left
+    of longer columns, `scale` has their lengths, to which its errors are relative.
     """
-    relative_error, resolved_condition = _resolution(gram, mean)
+    if scale is None:
+        scale = np.sqrt(gram.diagonal())
+    relative_error, resolved_condition = _resolution(scale, mean)
     max_condition = min(max_condition, resolved_condition)
-    if factor := cholesky(gram, max(max_condition, 1.0), n_threads):
+    if factor := cholesky(gram, max(max_condition, 1.0), n_threads, scale):
         return factor, True
-    factor = pivoted_cholesky(gram)
+    factor = pivoted_cholesky(gram, scale)
     is_short = factor.rank < len(factor.order)
     if is_short and factor.condition <= min(max_condition, _SURELY_DEPENDENT):
         factor.noise += relative_error

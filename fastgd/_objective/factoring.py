@@ -19,7 +19,7 @@ from fastgd._objective.remainders import completed
 
 # Beyond these, Cholesky keeps under four digits, and is too poor even as a preconditioner.
 # Sparse sums are the less accurate.
-MAX_CONDITION, _MAX_SPARSE_CONDITION = 1e12, 1e10
+MAX_CONDITION, MAX_SPARSE_CONDITION = 1e12, 1e10
 _MOST_WIDE_COLUMNS = 1000  # whose Gram matrix is quick to factor, where that of the rows fails
 # The errors of narrow cells, in machine epsilons: if they were computed, and if only rounded.
 _COMPUTED_CELL_ERROR, _ROUNDED_CELL_ERROR = 4.0, 0.5
@@ -58,7 +58,7 @@ def invert_roughly(
         return data.gram_product(centre)(np.append(coef, 0.0)).gradient[:-1] + ridge * coef
 
     factor = factor_roughly(gram, covariance.errors[:-1], mean, times, data.n_threads)
-    return factor if factor and _is_resolved_by_cells(data, factor) else None
+    return factor if factor and is_resolved_by_cells(data, factor) else None
 
 
 def rows_of(data: Data, fit_intercept: bool) -> np.ndarray:
@@ -86,7 +86,7 @@ def invert(data: Data, centre: np.ndarray, fit_intercept: bool, ridge: float) ->
 
 def factor_columns(data: Data, centre: np.ndarray, fit_intercept: bool, ridge: float) -> Factor:
     gram = with_ridge(gram_of(data, fit_intercept), ridge)
-    max_condition = _MAX_SPARSE_CONDITION if data.is_sparse else MAX_CONDITION
+    max_condition = MAX_SPARSE_CONDITION if data.is_sparse else MAX_CONDITION
     mean = data.statistics().mean
     factor, is_enough = factor_gram(
         gram, mean, centre, data.gram_product, max_condition, data.n_threads
@@ -108,11 +108,17 @@ def _by_rows(data: Data, fit_intercept: bool, ridge: float) -> RowSpace | None:
     )
 
 
-def _is_resolved_by_cells(data: Data, factor: Factor) -> bool:
-    """Whether all its directions stand above the rounding of cells narrower than float64."""
+def is_resolved_by_cells(
+    data: Data, factor: Factor, columns: np.ndarray | slice = slice(None)
+) -> bool:
+    """Whether all its directions stand above the rounding of cells narrower than float64.
+
+    It is a factor of these `columns`.
+    """
     if data.coarsest_precision <= EPS or not factor.rank:
         return True
-    relative = _COMPUTED_CELL_ERROR * data.cell_errors()[factor.order] / factor.scale[factor.order]
+    errors = _COMPUTED_CELL_ERROR * data.cell_errors()[columns]
+    relative = errors[factor.order] / factor.scale[factor.order]
     return bool(relative.max() ** 2 * factor.condition < 1)
 
 
@@ -121,7 +127,7 @@ def _at_precision(data: Data, centre: np.ndarray, fit_intercept: bool, factor: F
 
     Such cells may also be exact, as whole numbers are. So a direction that explains y stays.
     """
-    if _is_resolved_by_cells(data, factor):
+    if is_resolved_by_cells(data, factor):
         return factor
     statistics, cell_error = data.statistics(), data.cell_errors()
     for multiple in _COMPUTED_CELL_ERROR, _ROUNDED_CELL_ERROR:

@@ -12,6 +12,7 @@ from fastgd._linalg.conjugate_gradients import curvature_bound
 from fastgd._linalg.factor import Factor
 from fastgd._linalg.gram import MOST_ROUGH_ERROR
 from fastgd._objective import factoring
+from fastgd._objective.by_levels import invert_by_levels
 from fastgd._objective.preconditioner import Preconditioner
 
 _DENSE_SHARE = 0.05  # a column with this much of it stored overlaps others enough to slow descent
@@ -86,11 +87,24 @@ class Hessian:
 
     @property
     def is_factored(self) -> bool:
-        return "exact" in vars(self) or "factored" in vars(self)
+        known = vars(self)
+        return "exact" in known or "factored" in known or known.get("by_levels") is not None
+
+    @functools.cached_property
+    def by_levels(self) -> Preconditioner | None:
+        """The inverse by a Schur complement, if that is quicker than `exact` and can be trusted."""
+        if not _cost_model.eliminates_levels(self.data) or self.data.compression is not None:
+            return None
+        factor = invert_by_levels(self.data, self.fit_intercept, self._ridge)
+        if factor is None:
+            return None
+        return Preconditioner(self.inverse_spread, self.multiple, factor, is_whole=True)
 
     @functools.cached_property
     def factored(self) -> Preconditioner:
-        """`exact`, or a rough inverse that is quicker to find. Exact gradients make up for it."""
+        """`exact`, or one that is quicker to find. If it is rough, gradients make up for that."""
+        if self.by_levels is not None:
+            return self.by_levels
         factor = factoring.invert_roughly(self.data, self.centre, self.fit_intercept, self._ridge)
         if factor is None:
             return self.exact

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastgd._linalg.factor import Factor, Resolution, pivoted_qr
 from fastgd._linalg.row_space import RowSpace
+from fastgd._linalg.schur import SchurFactor
 from fastgd._linalg.vectors import EPS
 
 ALL_COLUMNS = slice(0, -1)  # of the weights, which end in the intercept
@@ -20,7 +21,7 @@ class Preconditioner:
         self,
         inverse_spread: np.ndarray,
         multiple: float = 1.0,
-        inverse: Factor | RowSpace | None = None,
+        inverse: Factor | RowSpace | SchurFactor | None = None,
         columns: np.ndarray | slice = ALL_COLUMNS,
         is_whole: bool = False,
         error: float = 0.0,

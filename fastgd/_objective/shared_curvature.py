@@ -47,6 +47,10 @@ class SharedHessian(Hessian):
         return self._shared.is_factored
 
     @functools.cached_property
+    def by_levels(self) -> Preconditioner | None:
+        return self._shared.by_levels
+
+    @functools.cached_property
     def exact(self) -> Preconditioner:
         return self._shared.exact if serves_any_target(self._shared) else super().exact
 

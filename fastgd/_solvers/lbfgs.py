@@ -6,10 +6,13 @@ much of the curvature away, and it is renewed every so often from the rows as th
 
 import numpy as np
 
-from fastgd._cost_model import factor_passes
+from fastgd._cost_model import elimination_passes, factor_passes
 from fastgd._kernels.algebra import MOST_PAIRS, two_loop_recursion
+from fastgd._linalg.schur import SchurFactor
 from fastgd._linalg.vectors import inner
+from fastgd._objective.hessian import Hessian
 from fastgd._objective.point import Point
+from fastgd._objective.preconditioner import Preconditioner
 from fastgd._solvers.checkpoint import State
 from fastgd._solvers.line_search import wolfe_search
 from fastgd._solvers.local_model import LocalModel, curvature_weights, damping_for
@@ -100,9 +103,20 @@ class LBFGS(SelfTuning):
         model = self._model
         if model is None:
             return self.preconditioner.solve(gradient)
-        inverse = model.hessian.exact if self.preconditioner.is_whole else model.hessian.approximate
-        step = inverse.solve(np.append(model.own_gradient(gradient), 0.0))[:-1]
+        step = self._inverse_of(model.hessian).solve(np.append(model.own_gradient(gradient), 0.0))[
+            :-1
+        ]
         return model.whole_step(step, -gradient)
+
+    @property
+    def _is_by_levels(self) -> bool:
+        return isinstance(self.preconditioner.inverse, SchurFactor)
+
+    def _inverse_of(self, renewed: Hessian) -> Preconditioner:
+        """Of the same kind as the squared loss has."""
+        if self._is_by_levels:
+            return renewed.by_levels or renewed.approximate
+        return renewed.exact if self.preconditioner.is_whole else renewed.approximate
 
     def _is_renewal_due(self) -> bool:
         """Renewals take at most about as long as the steps between them."""
@@ -111,7 +125,8 @@ class LBFGS(SelfTuning):
             return False
         period = _SCALE_PERIOD
         if self.preconditioner.is_whole:
-            period = _LEAST_PERIOD + int(factor_passes(self.objective.data))
+            passes = elimination_passes if self._is_by_levels else factor_passes
+            period = _LEAST_PERIOD + int(passes(self.objective.data))
         return step % period == 0
 
     def _renew(self, point: Point) -> None:
@@ -121,7 +136,8 @@ class LBFGS(SelfTuning):
         decrement = abs(inner(point.gradient, self.preconditioner.solve(point.gradient)))
         damping = damping_for(self.objective.loss, decrement)
         reweigh = curvature_weights(self.objective, point.weights, damping)
-        model = LocalModel(self.hessian, columns, reweigh, self.preconditioner.is_whole)
+        with_gram = self.preconditioner.is_whole and not self._is_by_levels
+        model = LocalModel(self.hessian, columns, reweigh, with_gram)
         model.assume_independent_columns()
         self.start_afresh(self.preconditioner)
         self._model, self._anchor = model, point.weights

@@ -21,7 +21,7 @@ from fastgd._solvers.solver import BURST_SECONDS, STATUSES, Solver
 from fastgd._solvers.task import Obstacle, Task
 from fastgd._solvers.termination import Termination
 from fastgd._solvers.tuning import Tuning
-from fastgd._solvers.when_to_factor import first_factored_step
+from fastgd._solvers.when_to_factor import first_factored_step, first_step_by_levels
 from fastgd._status import Status
 
 _HOPELESS_START = 1e6  # times the cost of zero weights: its rounding would spoil the steps from it
@@ -74,6 +74,8 @@ class SelfTuning(Solver):
         """A finer one follows once a proof has failed, and a whole factor when it is due."""
         if self.step >= self._factored_from:
             return self.hessian.factored
+        if self.step >= self._by_levels_from and self.hessian.by_levels is not None:
+            return self.hessian.by_levels
         return self.hessian.approximate if self.tuning.is_careful else self.hessian.coarse
 
     def first_point(self) -> Point:
@@ -110,6 +112,7 @@ class SelfTuning(Solver):
         self.proof = self._termination.proof
         self.rounding = self.proof.rounding
         self._factored_from = self.first_factored_step()
+        self._by_levels_from = first_step_by_levels(self.hessian)
         self.tuning = Tuning.from_state(start.state)
         self._point: Point | None = None
         self._solved: tuple[Point, np.ndarray] | None = None

@@ -34,4 +34,19 @@ def first_factored_step(hessian: Hessian) -> float:
             return max(passes, _EASY_STEPS)
         if data.d <= _ALWAYS_FACTORED or data.n > 2 * data.d:
             return 0
+    return _when_it_has_proved_hard(passes)
+
+
+def first_step_by_levels(hessian: Hessian) -> float:
+    """From which to try `Hessian.by_levels`."""
+    data = hessian.data
+    if not _cost_model.eliminates_levels(data):
+        return math.inf
+    if _cost_model.eliminates_at_once(data):
+        return 0
+    return _when_it_has_proved_hard(_cost_model.elimination_passes(data))
+
+
+def _when_it_has_proved_hard(passes: float) -> float:
+    """For a factor that takes as long as so many passes."""
     return min(passes, max(passes / _STEPS_TO_COME, _EASY_STEPS), _MOST_UNFACTORED_STEPS)

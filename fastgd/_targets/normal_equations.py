@@ -18,6 +18,7 @@ from fastgd._data.compression import LEAST_UNEXPLAINED
 from fastgd._data.data import merge_extended
 from fastgd._data.local_targets import LocalTargets
 from fastgd._linalg.factor import Factor
+from fastgd._linalg.row_space import RowSpace
 from fastgd._linalg.solves import back_solve_all, half_solve_all, squared_norms
 from fastgd._linalg.vectors import EPS
 from fastgd._objective import Objective
@@ -122,7 +123,7 @@ class NormalEquations:
         if isinstance(inverse, Factor):
             half = half_solve_all(inverse, gradients, self._n_threads)
             return back_solve_all(inverse, half, self._n_threads)
-        assert inverse is not None
+        assert isinstance(inverse, RowSpace)
         return inverse.solve_all(gradients)
 
     def _take_minimum_norm(self, coef: np.ndarray) -> bool:

@@ -140,8 +140,6 @@ def test_a_polars_series_of_arrays_is_a_table():
         (pa.array([[1, 2], [3, 4]]), "nested values"),
         (pa.array([[1, 2], [3, 4]], pa.list_(pa.int64(), 2)), "nested values"),
         (pa.array([{"p": 1}, {"p": 2}]), "nested values"),
-        (pa.array(["x", "y"]), "text"),
-        (pa.array(["x", "y"]).dictionary_encode(), "categories|text"),
         (pa.array([1, 2], pa.timestamp("ms")), "dates or times"),
         (pa.array([1, None]), "missing value"),
         (pa.array([True, None]), "missing value"),

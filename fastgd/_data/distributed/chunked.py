@@ -20,8 +20,10 @@ from fastgd._data.local import Local
 from fastgd._data.precision import Precision, coarser
 from fastgd._data.statistics import (
     Compression,
+    CrossTabs,
     Statistics,
     merge_compressions,
+    merge_cross_tabs,
     merge_statistics,
     without_rounding_noise,
 )
@@ -45,6 +47,7 @@ class ChunkStatistics(NamedTuple):
     compression: Compression | None = None
     fingerprints: tuple[Any, ...] = ()  # an entry for each chunk
     precision: Precision = EPS
+    has_codes: bool = False
     fault: CellError | None = None
 
 
@@ -58,7 +61,14 @@ def _chunk_statistics(chunk: Local, with_compression: bool) -> ChunkStatistics:
     brief = statistics._replace(covariance=None)
     fingerprints = (statistics.fingerprint,)
     return ChunkStatistics(
-        chunk.n, chunk.cells, chunk.is_sparse, brief, compression, fingerprints, chunk.precision
+        chunk.n,
+        chunk.cells,
+        chunk.is_sparse,
+        brief,
+        compression,
+        fingerprints,
+        chunk.precision,
+        bool(chunk.spans),
     )
 
 
@@ -73,6 +83,7 @@ def merge_chunk_statistics(a: ChunkStatistics, b: ChunkStatistics, d: int) -> Ch
         _merge_present(functools.partial(merge_compressions, d=d), a.compression, b.compression),
         a.fingerprints + b.fingerprints,
         coarser(a.precision, b.precision),
+        a.has_codes and b.has_codes,
     )
 
 
@@ -142,6 +153,7 @@ class Chunked(Data):
         self.cells = self.n * self.d
         if (encoding := labels.encoding) is not None:
             self.d, self.is_sparse, self.precision = encoding.d, True, EPS  # till the first pass
+            self.spans = tuple(filter(None, encoding.spans))
 
     def opened_by(self, open_chunk: Open) -> "Chunked":
         """A copy on the same graph, whose tasks are given what this makes of their chunks."""
@@ -180,6 +192,7 @@ class Chunked(Data):
             raise found.fault
         assert found.statistics is not None
         self.n, self.cells, self.is_sparse = found.n, found.cells, found.is_sparse
+        self.spans *= found.has_codes  # beside sparse columns, levels are not kept as codes
         self.precision = found.precision  # chunks need not have the type that was declared
         variance = without_rounding_noise(found.statistics.variance, found.statistics.mean)
         return found.statistics._replace(variance=variance)
@@ -208,6 +221,9 @@ class Chunked(Data):
     def select(self, columns: np.ndarray | None, reweigh: Reweigh | None = None) -> Data:
         return _Selection(self, columns, reweigh)
 
+    def cross_tabs(self, shift: np.ndarray) -> CrossTabs:
+        return self.over_chunks(lambda chunk: chunk.cross_tabs(shift), merge_cross_tabs)
+
     def stored_counts(self) -> np.ndarray:
         return self.over_chunks(lambda chunk: chunk.stored_counts(), np.add)
 
@@ -232,6 +248,7 @@ class _Selection(Chunked):
         self.labels, self.n_threads = Labels(), whole.n_threads
         self.is_weighted = whole.is_weighted or reweigh is not None
         self.precision = whole.precision_of(columns)
+        self.spans = whole.spans if columns is None else ()
 
     @property
     def pass_seconds(self) -> float:

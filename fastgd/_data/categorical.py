@@ -1,0 +1,164 @@
+"""Tables with categories, which the kernels read as codes."""
+
+import functools
+import math
+
+import numpy as np
+
+from fastgd import _cost_model
+from fastgd._data.coded_table import CodedTable
+from fastgd._data.convert import Labels
+from fastgd._data.cross_tabs import Tabulator, whole_gram
+from fastgd._data.dense import Dense, extended_sums_by_blocks
+from fastgd._data.dense_layouts import row_major
+from fastgd._data.fingerprints import FINGERPRINTS, as_fingerprints, column_keys
+from fastgd._data.local import SEGMENT, Local, for_kernels, in_segments, power_of_two
+from fastgd._data.statistics import CrossTabs, Statistics
+from fastgd._kernels.gram import centre_gram
+from fastgd._kernels.layouts import Coded, CodedRows, Layout
+
+# Each block of rows has a gradient of its own to clear and add, which must be small beside it.
+_CELLS_PER_COLUMN, _BLOCK_CELLS, _MOST_BLOCKS = 64, 2**17, 64
+_FEW_NUMBERS = 32  # whose Gram matrix adds little to their statistics, and may spare a pass
+
+
+class Categorical(Local):
+    """To the solvers it is a sparse matrix. Its numeric columns are a `Dense` of their own."""
+
+    X: CodedTable
+    is_sparse = True
+
+    def __init__(
+        self,
+        X: CodedTable,
+        y: np.ndarray,
+        sample_weight: np.ndarray | None,
+        labels: Labels,
+        n_threads: int | None,
+    ) -> None:
+        super().__init__(X, y, sample_weight, labels, n_threads)
+        self.spans = X.spans
+        self.cells = self.n * (len(X.places) + len(X.spans))
+        self._work = _cost_model.cells_with_codes(self)
+        self._codes = for_kernels(X.codes)
+        cells = X.numbers if len(X.places) else np.zeros((self.n, 1))  # unwritten, so no memory
+        of_numbers = labels.of_columns(X.places.tolist())
+        self._numbers = Dense(cells, self.y, self.sample_weight, of_numbers, n_threads)
+
+    @property
+    def is_small(self) -> bool:
+        return self._work <= _cost_model.SERIAL_CELLS
+
+    def with_y(self, y: np.ndarray) -> Local:
+        data = super().with_y(y)
+        vars(data)["_numbers"] = self._numbers.with_y(y)
+        return data
+
+    # Passes
+
+    @functools.cached_property
+    def segments(self) -> list[np.ndarray]:
+        if self.is_small:
+            return [np.array([0, self.n], np.int64)]
+        count = math.ceil(self._work / SEGMENT)
+        least_cells = max(_CELLS_PER_COLUMN * self.d, _BLOCK_CELLS)
+        blocks = power_of_two(min(max(self._work // (count * least_cells), 2), _MOST_BLOCKS))
+        edges = np.arange(count * blocks + 1, dtype=np.int64) * self.n // (count * blocks)
+        return in_segments(edges, blocks)
+
+    def _general_layout(self, centre: np.ndarray | None) -> tuple[Coded, np.ndarray | None]:
+        """The numbers are centred as they are read. The levels' centre goes into the intercept."""
+        places, of_numbers, rest = self.X.places, np.zeros(len(self.X.places)), None
+        if centre is not None:
+            of_numbers, rest = centre[places], centre.copy()
+            rest[places] = 0
+        return Coded(self._numbers.layout, places, of_numbers, self._codes, self.X.firsts), rest
+
+    def _batch_layout(
+        self, centre: np.ndarray | None, size: int
+    ) -> tuple[Layout, np.ndarray | None]:
+        layout, rest = self._general_layout(centre)
+        numbers = row_major(self._numbers.row_major_cells)
+        return CodedRows(*layout._replace(numbers=numbers, codes=self._codes_by_row)), rest
+
+    @functools.cached_property
+    def _codes_by_row(self) -> np.ndarray:
+        return for_kernels(np.asfortranarray(self._codes))
+
+    def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        return extended_sums_by_blocks(self, weights, centre)
+
+    def _on_columns(self, columns: np.ndarray | None, weight: np.ndarray | None) -> Local:
+        table = self.X
+        if columns is not None:
+            (kept,) = np.isin(table.places, columns).nonzero()
+            numbers = self._numbers.take_columns(kept) if len(kept) else np.empty((self.n, 0))
+            codes, spans = table.levels_among(columns)
+            if not spans:
+                return Dense(numbers, self.y, weight, Labels(), self.n_threads)
+            table = CodedTable(numbers, columns.searchsorted(table.places[kept]), codes, spans)
+        return Categorical(table, self.y, weight, Labels(), self.n_threads)
+
+    def stored_counts(self) -> np.ndarray:
+        counts = np.full(self.d, float(self.n))
+        for span, weights in zip(self.spans, self._level_weights, strict=True):
+            counts[span.start : span.stop] = weights[1:] * (self.n / (weights.sum() or 1))
+        return counts
+
+    # Statistics
+
+    @property
+    def _tabulator(self) -> Tabulator:
+        layout, _ = self._general_layout(None)
+        return Tabulator(self.X, layout, self._numbers, self.threads)
+
+    @functools.cached_property
+    def _level_weights(self) -> list[np.ndarray]:
+        return self._tabulator.level_weights()
+
+    def cross_tabs(self, shift: np.ndarray) -> CrossTabs:
+        main = self.spans.index(self.widest_span)
+        return self._tabulator.cross_tabs(main, shift, self._level_weights)
+
+    def target_key(self) -> np.ndarray:
+        return self._numbers.target_key()
+
+    def compute_statistics(self, with_covariance: bool) -> Statistics:
+        numbers = self._numbers
+        found = numbers.unchecked_statistics(with_covariance or numbers.d <= _FEW_NUMBERS)
+        digests = self._tabulator.code_digests() * column_keys(len(self.spans))
+        fingerprint = found.fingerprint + int(as_fingerprints(digests.sum(keepdims=True))[0])
+
+        columns = np.append(self.X.places, self.d)
+        own = found.of_columns(slice(-len(columns), None))
+        mean, variance, mean_error = np.zeros((3, self.d + 1))
+        mean[columns], variance[columns], mean_error[columns] = (
+            own.mean,
+            own.variance,
+            own.mean_error,
+        )
+        statistics = Statistics(
+            found.weight, mean, variance, None, fingerprint % FINGERPRINTS, mean_error
+        )
+        if not found.weight:
+            return statistics
+        shift = mean.copy()
+        for span, weights in zip(self.spans, self._level_weights, strict=True):
+            levels = slice(span.start, span.stop)
+            mean[levels], variance[levels] = _moments_of_levels(weights)
+        if not with_covariance:
+            return statistics
+
+        covariance = whole_gram(self.cross_tabs(shift), self.widest_span)
+        centre_gram(covariance, found.weight, (mean - shift) + mean_error)
+        np.fill_diagonal(covariance, variance)
+        covariance[variance == 0] = covariance[:, variance == 0] = 0
+        return statistics._replace(covariance=covariance)
+
+
+def _moments_of_levels(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the variance of each column, from the weight of each code."""
+    shares = weights / weights.sum()
+    rest, largest = 1 - shares, shares.argmax()
+    rest[largest] = np.delete(shares, largest).sum()  # where the difference could cancel
+    return shares[1:], (shares * rest)[1:]
