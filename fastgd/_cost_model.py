@@ -17,6 +17,7 @@ class Shape(Protocol):
     cells: int
     is_sparse: bool
     is_distributed: bool
+    has_codes: bool
     spans: tuple[range, ...]
 
     @property
@@ -39,7 +40,7 @@ _TASKS_PER_GRAPH = 5  # starting a computation takes as long as so many tasks
 
 def pass_seconds(data: Shape) -> float:
     """Reading every stored cell once."""
-    if data.spans:
+    if data.has_codes:
         return reading_seconds(cells_with_codes(data))
     if data.is_sparse:
         return _PER_SPARSE_ENTRY * (data.cells + data.n)
@@ -268,7 +269,11 @@ def _cross_tab_seconds(data: Shape) -> float:
     count = len(data.spans)
     numbers = data.cells // max(data.n, 1) - count
     tables = count * (count - 1) // 2 + count * (1 + numbers // _NUMBERS_PER_TALLY)
-    return data.pass_seconds + by_level_seconds(data.n, tables) + gram_seconds(data.n, numbers)
+    return (
+        bool(count) * data.pass_seconds
+        + by_level_seconds(data.n, tables)
+        + gram_seconds(data.n, numbers)
+    )
 
 
 def _elimination_seconds(data: Shape) -> float:
@@ -287,7 +292,7 @@ def elimination_passes(data: Shape) -> float:
 
 def _gram_seconds(data: Shape) -> float:
     n, d = data.n, data.d
-    if data.spans and factors_by_columns(data):
+    if data.has_codes and factors_by_columns(data):
         return _cross_tab_seconds(data)
     if data.is_sparse and factors_by_columns(data) and data.cells < FILL_FROM * n * d:
         return _PER_SPARSE_GRAM_ENTRY * data.cells + _PER_SPARSE_GRAM_PRODUCT * data.cells**2 / n

@@ -10,12 +10,12 @@ from fastgd._data.coded_table import CodedTable
 from fastgd._data.convert import Labels
 from fastgd._data.cross_tabs import Tabulator, whole_gram
 from fastgd._data.dense import Dense, extended_sums_by_blocks
-from fastgd._data.dense_layouts import row_major
+from fastgd._data.dense_layouts import Table, laid_out, row_major, row_major_copy
 from fastgd._data.fingerprints import FINGERPRINTS, as_fingerprints, column_keys
 from fastgd._data.local import SEGMENT, Local, for_kernels, in_segments, power_of_two
 from fastgd._data.statistics import CrossTabs, Statistics
 from fastgd._kernels.gram import centre_gram
-from fastgd._kernels.layouts import Coded, CodedRows, Layout
+from fastgd._kernels.layouts import Coded, CodedRows, Layout, RowMajor
 
 # Each block of rows has a gradient of its own to clear and add, which must be small beside it.
 _CELLS_PER_COLUMN, _BLOCK_CELLS, _MOST_BLOCKS = 64, 2**17, 64
@@ -26,7 +26,7 @@ class Categorical(Local):
     """To the solvers it is a sparse matrix. Its numeric columns are a `Dense` of their own."""
 
     X: CodedTable
-    is_sparse = True
+    is_sparse = has_codes = True
 
     def __init__(
         self,
@@ -37,12 +37,12 @@ class Categorical(Local):
         n_threads: int | None,
     ) -> None:
         super().__init__(X, y, sample_weight, labels, n_threads)
-        self.spans = X.spans
-        self.cells = self.n * (len(X.places) + len(X.spans))
+        self._table = table = X.with_few_levels_as_numbers()
+        self.spans, width = table.spans, len(table.places)
+        self.cells = self.n * (width + len(table.spans))
         self._work = _cost_model.cells_with_codes(self)
-        self._codes = for_kernels(X.codes)
-        cells = X.numbers if len(X.places) else np.zeros((self.n, 1))  # unwritten, so no memory
-        of_numbers = labels.of_columns(X.places.tolist())
+        cells = table.numbers if width else np.zeros((self.n, 1))  # unwritten, so it takes no room
+        of_numbers = labels.of_columns(table.places.tolist())
         self._numbers = Dense(cells, self.y, self.sample_weight, of_numbers, n_threads)
 
     @property
@@ -66,24 +66,31 @@ class Categorical(Local):
         edges = np.arange(count * blocks + 1, dtype=np.int64) * self.n // (count * blocks)
         return in_segments(edges, blocks)
 
-    def _general_layout(self, centre: np.ndarray | None) -> tuple[Coded, np.ndarray | None]:
-        """The numbers are centred as they are read. The levels' centre goes into the intercept."""
-        places, of_numbers, rest = self.X.places, np.zeros(len(self.X.places)), None
-        if centre is not None:
-            of_numbers, rest = centre[places], centre.copy()
-            rest[places] = 0
-        return Coded(self._numbers.layout, places, of_numbers, self._codes, self.X.firsts), rest
+    def _pass_layout(
+        self, centre: np.ndarray | None, is_repeated: bool
+    ) -> tuple[Layout, np.ndarray | None]:
+        return _centred(self._table, self._numbers.layout, centre)
+
+    def _general_layout(self, centre: np.ndarray | None) -> tuple[Layout, np.ndarray | None]:
+        _, numbers = self._plain_numbers
+        return _centred(self.X, numbers, centre)
+
+    @functools.cached_property
+    def _plain_numbers(self) -> tuple[Table, Layout]:
+        return laid_out(self.X.numbers)
 
     def _batch_layout(
         self, centre: np.ndarray | None, size: int
     ) -> tuple[Layout, np.ndarray | None]:
-        layout, rest = self._general_layout(centre)
-        numbers = row_major(self._numbers.row_major_cells)
-        return CodedRows(*layout._replace(numbers=numbers, codes=self._codes_by_row)), rest
+        numbers, codes = self._by_rows
+        layout, rest = _centred(self.X, numbers, centre)
+        return CodedRows(*layout._replace(codes=codes)), rest
 
     @functools.cached_property
-    def _codes_by_row(self) -> np.ndarray:
-        return for_kernels(np.asfortranarray(self._codes))
+    def _by_rows(self) -> tuple[RowMajor, np.ndarray]:
+        table, layout = self._plain_numbers
+        numbers = layout if isinstance(layout, RowMajor) else row_major(row_major_copy(table))
+        return numbers, for_kernels(np.asfortranarray(self.X.codes))
 
     def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
         return extended_sums_by_blocks(self, weights, centre)
@@ -92,7 +99,7 @@ class Categorical(Local):
         table = self.X
         if columns is not None:
             (kept,) = np.isin(table.places, columns).nonzero()
-            numbers = self._numbers.take_columns(kept) if len(kept) else np.empty((self.n, 0))
+            numbers = table.numbers_at(kept)
             codes, spans = table.levels_among(columns)
             if not spans:
                 return Dense(numbers, self.y, weight, Labels(), self.n_threads)
@@ -100,6 +107,7 @@ class Categorical(Local):
         return Categorical(table, self.y, weight, Labels(), self.n_threads)
 
     def stored_counts(self) -> np.ndarray:
+        """Few levels count as numbers."""
         counts = np.full(self.d, float(self.n))
         for span, weights in zip(self.spans, self._level_weights, strict=True):
             counts[span.start : span.stop] = weights[1:] * (self.n / (weights.sum() or 1))
@@ -109,12 +117,12 @@ class Categorical(Local):
 
     @property
     def _tabulator(self) -> Tabulator:
-        layout, _ = self._general_layout(None)
-        return Tabulator(self.X, layout, self._numbers, self.threads)
+        layout, _ = self._pass_layout(None, is_repeated=False)
+        return Tabulator(self._table, layout, self._numbers, self.threads)
 
     @functools.cached_property
     def _level_weights(self) -> list[np.ndarray]:
-        return self._tabulator.level_weights()
+        return self._tabulator.level_weights() if self.spans else []
 
     def cross_tabs(self, shift: np.ndarray) -> CrossTabs:
         main = self.spans.index(self.widest_span)
@@ -129,7 +137,7 @@ class Categorical(Local):
         digests = self._tabulator.code_digests() * column_keys(len(self.spans))
         fingerprint = found.fingerprint + int(as_fingerprints(digests.sum(keepdims=True))[0])
 
-        columns = np.append(self.X.places, self.d)
+        columns = np.append(self._table.places, self.d)
         own = found.of_columns(slice(-len(columns), None))
         mean, variance, mean_error = np.zeros((3, self.d + 1))
         mean[columns], variance[columns], mean_error[columns] = (
@@ -149,11 +157,26 @@ class Categorical(Local):
         if not with_covariance:
             return statistics
 
-        covariance = whole_gram(self.cross_tabs(shift), self.widest_span)
-        centre_gram(covariance, found.weight, (mean - shift) + mean_error)
-        np.fill_diagonal(covariance, variance)
-        covariance[variance == 0] = covariance[:, variance == 0] = 0
+        if self.spans:
+            covariance = whole_gram(self.cross_tabs(shift), self.widest_span)
+            centre_gram(covariance, found.weight, (mean - shift) + mean_error)
+            np.fill_diagonal(covariance, variance)
+            covariance[variance == 0] = covariance[:, variance == 0] = 0
+        else:
+            covariance = np.empty((self.d + 1, self.d + 1))
+        covariance[np.ix_(columns, columns)] = own.covariance
         return statistics._replace(covariance=covariance)
+
+
+def _centred(
+    table: CodedTable, numbers: Layout, centre: np.ndarray | None
+) -> tuple[Coded, np.ndarray | None]:
+    """The numbers are centred as they are read. The rest of the centre goes into the intercept."""
+    of_numbers, rest = np.zeros(len(table.places)), None
+    if centre is not None:
+        of_numbers, rest = centre[table.places], centre.copy()
+        rest[table.places] = 0
+    return Coded(numbers, table.places, of_numbers, for_kernels(table.codes), table.firsts), rest
 
 
 def _moments_of_levels(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """Arrays, lists and single columns to numbers, with errors that name the place."""
 
+import copy
 import decimal
 import numbers
 import re
@@ -36,6 +37,12 @@ class ColumnList:
         self.columns = [np.ascontiguousarray(column, self.dtype) for column in columns]
         self.shape = (len(columns[0]), len(columns))
 
+    def with_columns(self, columns: list[np.ndarray]) -> "ColumnList":
+        """As many contiguous ones, of one type."""
+        other = copy.copy(self)
+        other.columns, other.dtype = columns, columns[0].dtype
+        return other
+
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
         return np.array([column[rows] for column in self.columns]).T
 
@@ -54,9 +61,8 @@ class Labels(NamedTuple):
         return self._replace(names=encoding.feature_names, encoding=encoding)
 
     def of_columns(self, columns: list[int]) -> "Labels":
-        return Labels(
-            self.X, self.y, (self.names and tuple(self.names[j] for j in columns)) or None
-        )
+        names = tuple(self.names[j] for j in columns) if self.names and columns else None
+        return Labels(self.X, self.y, names)
 
     def column(self, j: int) -> str:
         return f"column {j if self.names is None else repr(self.names[j])}"

@@ -47,7 +47,8 @@ class Tabulator(NamedTuple):
 
     def code_digests(self) -> np.ndarray:
         digests = np.zeros(len(self.table.spans), np.uint64)
-        self._launch(kernels.code_digests, len(digests), self.layout.codes, digests)
+        if len(digests):
+            self._launch(kernels.code_digests, len(digests), self.layout.codes, digests)
         return digests
 
     def cross_tabs(self, main: int, shift: np.ndarray, weights: list[np.ndarray]) -> CrossTabs:

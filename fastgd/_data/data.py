@@ -143,10 +143,12 @@ class Data(abc.ABC):
     n_threads: int | None
     is_weighted: bool
     is_sparse = False
-    spans: tuple[range, ...] = ()  # the columns of each category, if it has `cross_tabs`
+    has_codes = False  # whether it has categories, and they are read as codes
+    spans: tuple[range, ...] = ()  # the columns of each category that `cross_tabs` tallies
     is_distributed = False
     precision: Precision = EPS
     compression: Compression | None = None  # kept here by `compress`, or by a distributed pass
+    target_covariance: np.ndarray | None = None  # with each column; kept here by `invert_by_levels`
     origin: Origin | None = None  # if y is one of several targets
     _statistics: Statistics | None = None
 
@@ -250,7 +252,7 @@ class Data(abc.ABC):
 
     def take_origin(self, origin: Origin) -> None:
         """For a copy that was given another target: what it knew was of the earlier one."""
-        self.origin, self.compression = origin, None
+        self.origin, self.compression, self.target_covariance = origin, None, None
         self._statistics = origin.statistics(with_covariance=False)
 
     def adopt(self, statistics: Statistics) -> Statistics:
@@ -272,7 +274,7 @@ class Data(abc.ABC):
         return max(self.spans, key=len)
 
     def offsets(self) -> np.ndarray:
-        """The means of the columns of `[X y]`, with zeros for levels."""
+        """The means of the columns of `[X y]`, with zeros in the `spans`."""
         offsets = self.statistics().mean.copy()
         for span in self.spans:
             offsets[span.start : span.stop] = 0

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastgd._cost_model import SERIAL_CELLS, statistics_seconds
 from fastgd._data import dense_layouts
+from fastgd._data.coded_table import LevelColumns
 from fastgd._data.column_pass import ColumnPass
 from fastgd._data.convert import ColumnList, Labels
 from fastgd._data.data import Block, Data, GradientPass, merge_extended
@@ -22,7 +23,7 @@ from fastgd._kernels import statistics, threads
 from fastgd._kernels.buffers import aligned_zeros, padded
 from fastgd._kernels.extended import extended_gradient
 from fastgd._kernels.gradient import sums_length
-from fastgd._kernels.layouts import ColumnMajor, Layout, Source
+from fastgd._kernels.layouts import ColumnMajor, Layout, Source, WithLevels
 from fastgd._kernels.losses import Loss
 from fastgd._kernels.simd import LANES
 from fastgd._kernels.tiles import MAX_BAND_ROWS
@@ -42,8 +43,6 @@ _EXTENDED_TILE_CELLS = 2**15  # that pass is bound by arithmetic, so the second 
 GRAM_LINE_BYTES = 2048  # enough to repay updating every entry of the Gram matrix
 _GRAM_SEGMENT = 2**33  # products in one kernel call (40 ms), so that Ctrl-C is heard
 _GRAM_BLOCK_ASPECT = 32  # rows for each column, so that a block's Gram matrix is small beside it
-
-_TRANSPOSED_CELLS, _TRANSPOSED_ROWS = 2**15, 8  # at a time: in cache, and whole cache lines
 
 
 def _gram_tile_rows(edges: np.ndarray, product_type: type) -> int:
@@ -67,14 +66,17 @@ def filled(data: Local, block: Block) -> "Dense":
 
 
 class Dense(Matrix):
-    """Large data is read where it lies, in its own type and order."""
+    """Large data is read where it lies, in its own type and order.
+
+    Of `LevelColumns` it takes only the statistics.
+    """
 
     rough: RoughCovariance | None = None  # kept here by `rough_covariance`
     has_tried_rough = False
 
     def __init__(
         self,
-        X: Table,
+        X: Table | LevelColumns,
         y: np.ndarray,
         sample_weight: np.ndarray | None,
         labels: Labels,
@@ -87,21 +89,9 @@ class Dense(Matrix):
             if isinstance(X, np.ndarray) and X.flags.c_contiguous and X.dtype == float:
                 self._given_rows = X
             X = dense_layouts.aligned_copy(X)
-        if isinstance(X, ColumnList):
-            self._columns = [for_kernels(column) for column in X.columns]  # keeps them alive
-            addresses = np.array([column.ctypes.data for column in self._columns], np.int64)
-            self.layout: Layout = dense_layouts.column_major(addresses, self._columns[0])
-        else:
-            X = for_kernels(X)
-            if X.itemsize not in X.strides:  # neither rows nor columns are contiguous
-                X = for_kernels(X.copy())
-            if X.strides[0] == X.itemsize:
-                first = X.__array_interface__["data"][0]
-                addresses = first + X.strides[1] * np.arange(d, dtype=np.int64)
-                self.layout = dense_layouts.column_major(addresses, X[:, 0])
-            else:
-                self.layout = dense_layouts.row_major(X)
-        self._is_column_major = isinstance(self.layout, ColumnMajor)
+        X, self.layout = dense_layouts.laid_out(X)
+        numbers = self.layout.numbers if isinstance(self.layout, WithLevels) else self.layout
+        self._is_column_major = isinstance(numbers, ColumnMajor)
         super().__init__(X, y, sample_weight, labels, n_threads)
 
     @functools.cached_property
@@ -149,21 +139,14 @@ class Dense(Matrix):
     def _batch_layout(
         self, centre: np.ndarray | None, size: int
     ) -> tuple[Layout, np.ndarray | None]:
-        return dense_layouts.for_batches(self.row_major_cells, size), centre
-
-    @property
-    def row_major_cells(self) -> np.ndarray:
-        return self._row_major_copy if self._is_column_major else self.layout.cells
+        cells = self._row_major_copy if self._is_column_major else self.layout.cells
+        return dense_layouts.for_batches(cells, size), centre
 
     @functools.cached_property
     def _row_major_copy(self) -> np.ndarray:
         if self._given_rows is not None:
             return for_kernels(self._given_rows)
-        copy = np.empty(self.X.shape, self.X.dtype)
-        rows = max(_TRANSPOSED_CELLS // self.d, _TRANSPOSED_ROWS)
-        for top in range(0, self.n, rows):
-            copy[top : top + rows] = self.X[top : top + rows]
-        return for_kernels(copy)
+        return dense_layouts.row_major_copy(self.X)
 
     def first_rows(self, count: int) -> Data:
         if isinstance(self.X, ColumnList):
@@ -176,7 +159,7 @@ class Dense(Matrix):
         head.adopt(self.statistics())
         return head
 
-    def take_columns(self, columns: np.ndarray) -> Table:
+    def _take_columns(self, columns: np.ndarray) -> Table:
         if isinstance(self.X, ColumnList):
             return ColumnList([self.X.columns[j] for j in columns])
         if not self._is_column_major:

@@ -3,10 +3,14 @@
 The sizes here fix the order of additions, so changing one changes the last bits of results.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastgd._cost_model import SERIAL_CELLS
+from fastgd._data.coded_table import LevelColumns
 from fastgd._data.convert import ColumnList
+from fastgd._data.local import for_kernels
 from fastgd._kernels.buffers import aligned_zeros
 from fastgd._kernels.layouts import (
     OFF,
@@ -16,6 +20,7 @@ from fastgd._kernels.layouts import (
     NarrowColumnMajor,
     NarrowRowMajor,
     RowMajor,
+    WithLevels,
     constant,
 )
 from fastgd._kernels.simd import LANES
@@ -51,14 +56,46 @@ _MOST_CELLS_BY_COLUMNS = 2**30  # such a pass is one kernel call, for which Ctrl
 # A small copy is column-major if its columns fill some vectors, and are much longer than its rows.
 _COPY_LEAST_ROWS, _COPY_LEAST_ASPECT = 3 * LANES, 4
 
+_TRANSPOSED_CELLS, _TRANSPOSED_ROWS = 2**15, 8  # at a time: in cache, and whole cache lines
 
-def aligned_copy(X: Table) -> np.ndarray:
+
+def aligned_copy(X: Table | LevelColumns) -> np.ndarray:
     """A float64 copy whose long side is contiguous, and so fills whole vectors."""
     n, d = X.shape
     by_columns = n >= max(_COPY_LEAST_ASPECT * d, _COPY_LEAST_ROWS) or d <= NARROW_IF_SMALL
     copy = aligned_zeros(d, n)[:, :n].T if by_columns else aligned_zeros(n, d)[:, :d]
     copy[...] = X[:]
     return copy
+
+
+def row_major_copy(X: Table) -> np.ndarray:
+    n, d = X.shape
+    copy = np.empty((n, d), X.dtype)
+    rows = max(_TRANSPOSED_CELLS // max(d, 1), _TRANSPOSED_ROWS)
+    for top in range(0, n, rows):
+        copy[top : top + rows] = X[top : top + rows]
+    return for_kernels(copy)
+
+
+def laid_out(X: Table | LevelColumns) -> tuple[Any, Layout]:
+    """The table, copied if kernels cannot read it, and its layout. That lasts only as long."""
+    if isinstance(X, LevelColumns):
+        numbers, layout = laid_out(X.numbers)
+        with_levels = WithLevels(layout, numbers.shape[1], for_kernels(X.codes), X.levels)
+        return LevelColumns(numbers, X.codes, X.levels), with_levels
+    if isinstance(X, ColumnList):
+        X = X.with_columns([for_kernels(column) for column in X.columns])
+        addresses = np.array([column.ctypes.data for column in X.columns], np.int64)
+        return X, column_major(addresses, X.columns[0])
+    X = for_kernels(X)
+    if not X.shape[1]:
+        return X, column_major(np.empty(0, np.int64), X.reshape(-1))
+    if X.itemsize not in X.strides:  # neither rows nor columns are contiguous
+        X = for_kernels(X.copy())
+    if X.strides[0] != X.itemsize:
+        return X, row_major(X)
+    first = X.__array_interface__["data"][0]
+    return X, column_major(first + X.strides[1] * np.arange(X.shape[1], dtype=np.int64), X[:, 0])
 
 
 def row_major(cells: np.ndarray) -> RowMajor:

@@ -29,10 +29,16 @@ class Category:
     def width(self) -> int:
         return len(self.levels) - self.has_baseline
 
+    @property
+    def first_code(self) -> int:
+        return NO_COLUMN if self.has_baseline else NO_COLUMN + 1
+
     @functools.cached_property
     def codes(self) -> dict[Level, int]:
-        first = NO_COLUMN if self.has_baseline else NO_COLUMN + 1
-        return dict(zip(self.levels, range(first, self.width + 1), strict=True))
+        codes = dict(zip(self.levels, range(self.first_code, self.width + 1), strict=True))
+        if None in codes:  # users see that level by its name, and may write it so
+            codes[MISSING] = codes[None]
+        return codes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,7 +130,7 @@ def from_json(fields: Mapping[str, Any]) -> Encoding:
     names, width = fields["names"], fields["table_width"]
     positions = [category.position for category in categories]
     are_in_place = positions == sorted(set(positions)) and all(0 <= j < width for j in positions)
-    are_distinct = all(len(each.codes) == len(each.levels) > 0 for each in categories)
+    are_distinct = all(len(set(each.levels)) == len(each.levels) > 0 for each in categories)
     if not (are_in_place and are_distinct and (names is None or len(names) == width)):
         raise ValueError("its categories do not fit together")
     return Encoding(names and tuple(names), width, categories)

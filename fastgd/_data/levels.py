@@ -9,7 +9,7 @@ from fastgd._data.convert import QUOTED_CHARACTERS, instance_of, is_arrow_column
 from fastgd._data.encoding import MISSING, Category, Level, shown
 
 _GAP = -1  # as an index, it finds an entry that follows those of the values
-_STRETCH = 2**16  # rows at a time: NumPy widens their indexes, and that copy stays in the cache
+_STRETCH = 2**14  # rows at a time: NumPy widens their indexes, and that copy stays in the cache
 _PLAIN_TYPES = {str, int, bool}
 _UNKNOWN = -1
 
@@ -55,8 +55,8 @@ class Factorized(NamedTuple):
                 is_used[_GAP] = self.indexes.min() == _GAP
                 break
         places = np.flatnonzero(is_used)
-        values = self.values[places[: len(places) - is_used[_GAP]]].tolist()
-        return UsedLevels(self, places, values + [None] * int(is_used[_GAP]))
+        values = self.values if is_used[:_GAP].all() else self.values[is_used[:_GAP]]
+        return UsedLevels(self, places, values.tolist() + [None] * int(is_used[_GAP]))
 
 
 class UsedLevels:
@@ -69,6 +69,8 @@ class UsedLevels:
 
     def in_order(self, place: str) -> tuple[Level, ...]:
         """That of the type, or else sorted. A missing value comes last."""
+        if self._is_plain and self._column.is_ordered and hasattr(self._column.values, "is_unique"):
+            return tuple(self._levels)  # pandas has seen to it that they differ
         if self._column.is_ordered:
             levels = dict.fromkeys(self._levels)
         else:
@@ -112,17 +114,25 @@ class UsedLevels:
 
     def write_codes(self, category: Category, codes: np.ndarray, place: str) -> None:
         """Each row's, into `codes`."""
-        known = category.codes
-        if None in known:  # users see that level by its name, and may write it so
-            known = known | {MISSING: known[None]}
-        own = np.array([known.get(level, _UNKNOWN) for level in self._levels], np.int64)
-        if (own == _UNKNOWN).any():
-            raise _unknown([self._levels[k] for k in np.flatnonzero(own == _UNKNOWN)], place)
+        own, indexes = self._codes_in(category, place), self._column.indexes
+        first = category.first_code
+        if None not in self._values[-1:] and np.array_equal(own, self._places + first):
+            np.add(indexes, first, out=codes, dtype=codes.dtype, casting="unsafe")  # the usual case
+            return
         lookup = np.zeros(len(self._column.values) + 1, codes.dtype)
         lookup[self._places] = own
         for top in range(0, len(codes), _STRETCH):
             rows = slice(top, top + _STRETCH)
-            lookup.take(self._column.indexes[rows], out=codes[rows], mode="wrap")
+            lookup.take(indexes[rows], out=codes[rows], mode="wrap")
+
+    def _codes_in(self, category: Category, place: str) -> np.ndarray:
+        if tuple(self._levels) == category.levels:
+            return np.arange(category.first_code, category.width + 1)
+        known = category.codes
+        own = np.array([known.get(level, _UNKNOWN) for level in self._levels], np.int64)
+        if (own == _UNKNOWN).any():
+            raise _unknown([self._levels[k] for k in np.flatnonzero(own == _UNKNOWN)], place)
+        return own
 
 
 def _quoted(level: Level) -> str:

@@ -34,11 +34,11 @@ class Matrix(Local):
         """Medians of a few rows of `[X y]`: near the means, and exact for a constant column."""
 
     @abc.abstractmethod
-    def take_columns(self, columns: np.ndarray) -> Any:
+    def _take_columns(self, columns: np.ndarray) -> Any:
         """These columns of X, in the form that the constructor takes."""
 
     def _on_columns(self, columns: np.ndarray | None, weight: np.ndarray | None) -> Local:
-        X = self.X if columns is None else self.take_columns(columns)
+        X = self.X if columns is None else self._take_columns(columns)
         return type(self)(X, self.y, weight, Labels(), self.n_threads)
 
     def _typical_rows(self) -> slice | np.ndarray:

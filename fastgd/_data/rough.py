@@ -35,10 +35,11 @@ def rough_covariance(data: Data) -> RoughCovariance | None:
     return data.rough
 
 
-def known_covariance(data: Data) -> np.ndarray | None:
-    """Of `[X y]`, once it has been factored by columns: exact, or else rough."""
+def covariance_with_target(data: Data) -> np.ndarray | None:
+    """Of each column, once they have been factored: exact, or else rough."""
     rough = rough_covariance(data)
-    return data.statistics().covariance if rough is None else rough.matrix
+    covariance = data.statistics().covariance if rough is None else rough.matrix
+    return data.target_covariance if covariance is None else covariance[-1, :-1]
 
 
 def _looks_well_conditioned(data: Dense) -> bool:

@@ -148,7 +148,7 @@ class Sparse(Matrix):
     ) -> tuple[Layout, np.ndarray | None]:
         return self._general_layout(centre)
 
-    def take_columns(self, columns: np.ndarray) -> Any:
+    def _take_columns(self, columns: np.ndarray) -> Any:
         return self.X[:, columns]
 
     def stored_counts(self) -> np.ndarray:

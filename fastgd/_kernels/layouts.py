@@ -61,13 +61,22 @@ class CSR(NamedTuple):
     starts: np.ndarray
 
 
+class WithLevels(NamedTuple):
+    """A dense table, and after it some 0/1 columns that are worked out as they are read."""
+
+    numbers: RowMajor | ColumnMajor
+    width: int  # of those
+    codes: np.ndarray  # as in `Coded`
+    levels: np.ndarray  # a row for each 0/1 column: its category and its code
+
+
 class Coded(NamedTuple):
     """A one-hot table, as its numeric columns and a code for each row of each category.
 
     Code 1 stands for a 1 in the category's first column, and so on. Code 0 has no column.
     """
 
-    numbers: Any  # `RowMajor` or `ColumnMajor`
+    numbers: Any  # `RowMajor`, `ColumnMajor`, or for a gradient pass `WithLevels`
     places: np.ndarray  # of the numeric columns in the one-hot table
     centre: np.ndarray  # of those. That of the levels is in `Samples`.
     codes: np.ndarray  # a row for each category

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastgd._data import Data
 from fastgd._data.data import Sums
+from fastgd._data.statistics import CrossTabs
 from fastgd._linalg.factor import Factor, with_ridge
 from fastgd._linalg.gram import factor_gram
 from fastgd._linalg.schur import Elimination, SchurFactor
@@ -21,6 +22,7 @@ def invert_by_levels(data: Data, fit_intercept: bool, ridge: float) -> SchurFact
     columns, by_level = tabs.columns[:-1], tabs.by_level[:-1]
     gram = tabs.gram[:-1, :-1] / statistics.weight
     if fit_intercept:
+        data.target_covariance = _target_covariance(data, tabs)
         is_constant = statistics.variance[columns] == 0
         gram[is_constant] = gram[:, is_constant] = by_level[is_constant] = 0
     gram = with_ridge(gram, ridge)
@@ -52,6 +54,15 @@ def invert_by_levels(data: Data, fit_intercept: bool, ridge: float) -> SchurFact
             return None
     factor = SchurFactor(elimination, rest)
     return factor if factor.condition <= MAX_SPARSE_CONDITION else None
+
+
+def _target_covariance(data: Data, tabs: CrossTabs) -> np.ndarray:
+    """From cross-tabs about the `offsets`."""
+    statistics, span = data.statistics(), data.widest_span
+    products = np.empty(data.d + 1)
+    products[tabs.columns], products[span.start : span.stop] = tabs.gram[-1], tabs.by_level[-1, 1:]
+    means = (statistics.mean - data.offsets()) + statistics.mean_error
+    return ((products / statistics.weight - means * means[-1]) * (statistics.variance > 0))[:-1]
 
 
 def _product_within(

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from fastgd._data.rough import known_covariance
+from fastgd._data.rough import covariance_with_target
 from fastgd._linalg.conjugate_gradients import ConjugateGradients
 from fastgd._linalg.vectors import inner
 from fastgd._objective.point import Point
@@ -43,12 +43,12 @@ class LeastSquares(SelfTuning):
         data = objective.data
         if data.is_small or self.task.is_compressed or weights.any():
             return super().first_point()
-        covariance = known_covariance(data)
+        covariance = covariance_with_target(data)
         if covariance is None or not self.preconditioner.is_whole:
             return super().first_point()
         statistics = data.statistics()
         offset, target = statistics.mean - objective.coordinates.centre, statistics.mean[-1]
-        with_target = covariance[-1, :-1] + offset[:-1] * target
+        with_target = covariance + offset[:-1] * target
         means = np.append(-with_target, [-target, statistics.variance[-1] + target**2])
         point = objective.point_from_sums(weights, means * statistics.weight)
         return point._replace(squared_norm=math.nan)

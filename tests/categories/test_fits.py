@@ -13,7 +13,7 @@ import fastgd
 from fastgd._objective import by_levels, hessian
 from tests.categories.one_hot import assert_same_fit, least_squares, one_hot, table, twin
 
-SMALL, THREADED = table(), table(30_011, (2, 40, 5), numbers=11)
+SMALL, THREADED = table(levels=(3, 9)), table(30_011, (2, 40, 9), numbers=11)
 STEPS = {"max_iter": 40, "tol": 0, "learning_rate": 2e-3}
 OPTIONS = [
     {},
@@ -106,6 +106,16 @@ def test_row_major_numbers_are_read_in_place():
     assert peak < cells.nbytes / 2
 
 
+@pytest.mark.parametrize("n", [61, 50_001])
+@pytest.mark.parametrize(("levels", "numbers"), [((2, 5, 3), 2), ((4, 3), 0), ((12, 9), 0)])
+@pytest.mark.parametrize(
+    "options", [{}, {"l1": 0.05, "l2": 0.01}, STEPS | {"batch_size": 5}], ids=str
+)
+def test_only_few_levels_or_no_numbers(n, levels, numbers, options):
+    X, y = table(n, levels, numbers)
+    assert_same_fit(fastgd.fit(X, y, **options), fastgd.fit(twin(X, options), y, **options), 1e-7)
+
+
 def test_curvature():
     X, _ = SMALL
     found, expected = fastgd.curvature(X, l2=0.1), fastgd.curvature(one_hot(X, True), l2=0.1)
@@ -133,7 +143,7 @@ def eliminations(monkeypatch):
     return found
 
 
-MANY = table(4000, (5, 700, 12), numbers=3)
+MANY = table(4000, (5, 700, 12, 9), numbers=3)
 ZIP = MANY[0].c1.cat.codes.to_numpy()
 VARIANTS = {
     "plain": lambda X: X,

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgd._cost_model import scheduling_seconds
+from fastgd._data.coded_table import tallied
 from fastgd._data.compression import compress
 from fastgd._data.convert import CellError, Labels
 from fastgd._data.data import Block, Data, GradientPass, Merge, Reweigh, T, merge_extended
@@ -68,7 +69,7 @@ def _chunk_statistics(chunk: Local, with_compression: bool) -> ChunkStatistics:
         compression,
         fingerprints,
         chunk.precision,
-        bool(chunk.spans),
+        chunk.has_codes,
     )
 
 
@@ -153,7 +154,7 @@ class Chunked(Data):
         self.cells = self.n * self.d
         if (encoding := labels.encoding) is not None:
             self.d, self.is_sparse, self.precision = encoding.d, True, EPS  # till the first pass
-            self.spans = tuple(filter(None, encoding.spans))
+            self.has_codes, self.spans = True, tallied(encoding.spans)
 
     def opened_by(self, open_chunk: Open) -> "Chunked":
         """A copy on the same graph, whose tasks are given what this makes of their chunks."""
@@ -192,7 +193,8 @@ class Chunked(Data):
             raise found.fault
         assert found.statistics is not None
         self.n, self.cells, self.is_sparse = found.n, found.cells, found.is_sparse
-        self.spans *= found.has_codes  # beside sparse columns, levels are not kept as codes
+        if not found.has_codes:  # as beside sparse columns
+            self.has_codes, self.spans = False, ()
         self.precision = found.precision  # chunks need not have the type that was declared
         variance = without_rounding_noise(found.statistics.variance, found.statistics.mean)
         return found.statistics._replace(variance=variance)
@@ -248,7 +250,8 @@ class _Selection(Chunked):
         self.labels, self.n_threads = Labels(), whole.n_threads
         self.is_weighted = whole.is_weighted or reweigh is not None
         self.precision = whole.precision_of(columns)
-        self.spans = whole.spans if columns is None else ()
+        if columns is None:
+            self.has_codes, self.spans = whole.has_codes, whole.spans
 
     @property
     def pass_seconds(self) -> float:

@@ -49,7 +49,7 @@ def _chunk_statistics(chunk: LocalTargets, with_compression: bool) -> ChunkStati
         compression=chunk.compression() if with_compression and of_features.weight else None,
         fingerprints=([*of_targets.fingerprints.tolist(), of_features.fingerprint],),
         precision=features.precision,
-        has_codes=bool(features.spans),
+        has_codes=features.has_codes,
     )
 
 
