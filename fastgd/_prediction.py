@@ -39,7 +39,10 @@ def predict(X: Any, coef: np.ndarray, intercept: float | np.ndarray, encoding: E
         fitted += intercept
         if not np.isfinite(fitted.sum()):  # a bad cell spoils its row, so look only there
             row = int(np.isfinite(fitted).reshape(len(fitted), -1).all(axis=1).argmin())
-            refuse_missing(table[row : row + 1], "X", Labels(names=encoding.feature_names), row)
+            labels = Labels(names=encoding.feature_names)
+            if isinstance(table, CodedTable):
+                table, labels = table.numbers, labels.of_columns(table.places.tolist())
+            refuse_missing(table[row : row + 1], "X", labels, row)
     return fitted
 
 

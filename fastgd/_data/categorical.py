@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +15,9 @@ from fastgd._data.dense_layouts import Table, laid_out, row_major, row_major_cop
 from fastgd._data.fingerprints import FINGERPRINTS, as_fingerprints, column_keys
 from fastgd._data.local import SEGMENT, Local, for_kernels, in_segments, power_of_two
 from fastgd._data.statistics import CrossTabs, Statistics
+from fastgd._kernels.entries import write_rows
 from fastgd._kernels.gram import centre_gram
-from fastgd._kernels.layouts import Coded, CodedRows, Layout, RowMajor
+from fastgd._kernels.layouts import CSR, Coded, CodedRows, Layout, RowMajor
 
 # Each block of rows has a gradient of its own to clear and add, which must be small beside it.
 _CELLS_PER_COLUMN, _BLOCK_CELLS, _MOST_BLOCKS = 64, 2**17, 64
@@ -91,6 +93,18 @@ class Categorical(Local):
         table, layout = self._plain_numbers
         numbers = layout if isinstance(layout, RowMajor) else row_major(row_major_copy(table))
         return numbers, for_kernels(np.asfortranarray(self.X.codes))
+
+    def _rows_of_X(self, start: int, stop: int) -> Any:
+        import scipy.sparse
+
+        layout, _ = self._general_layout(None)
+        order = np.append(self.X.places, self.X.firsts).argsort()
+        room = (stop - start) * len(order)
+        index_type = np.int32 if max(room, self.d) < 2**31 else np.int64
+        starts = np.zeros(stop - start + 1, index_type)
+        rows = CSR(np.empty(room), np.empty(room, index_type), starts)
+        write_rows(layout, start, order, rows)
+        return scipy.sparse.csr_matrix(tuple(rows), shape=(stop - start, self.d))
 
     def extended_sums(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
         return extended_sums_by_blocks(self, weights, centre)

@@ -181,10 +181,11 @@ def _beside_sparse(
     """Sparse columns must not be filled in, so the levels join them in one CSR matrix."""
     import scipy.sparse
 
-    edges = np.cumsum([0, *map(len, spans)])
-    alone = tuple(map(range, edges[:-1], edges[1:]))
-    levels = CodedTable(np.empty((codes.shape[1], 0)), places[:0], codes, alone)[:]
+    parts, n = [cells], codes.shape[1]
+    for own, span in zip(codes, spans, strict=True):
+        by_code = scipy.sparse.csr_matrix((np.ones(n), own, np.arange(n + 1)), (n, len(span) + 1))
+        parts.append(by_code[:, 1:])
     order = np.concatenate([places, *spans]).argsort()
-    matrix = scipy.sparse.hstack([cells, levels], format="csr")[:, order]
+    matrix = scipy.sparse.hstack(parts, format="csr")[:, order]
     matrix.sort_indices()
     return matrix

@@ -42,7 +42,7 @@ class LevelColumns:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class CodedTable:
-    """It stands for the one-hot table, and gives any rows of that as a CSR matrix."""
+    """It stands for the one-hot table."""
 
     numbers: Any  # an array, a `ColumnList` or `LevelColumns`
     places: np.ndarray  # of those, among the one-hot table's columns
@@ -56,23 +56,6 @@ class CodedTable:
     @functools.cached_property
     def firsts(self) -> np.ndarray:
         return np.array([span.start for span in self.spans], np.int64)
-
-    def __getitem__(self, rows: slice | np.ndarray) -> Any:
-        import scipy.sparse
-
-        codes, count = self.codes[:, rows].T, len(self.places)
-        shape = len(codes), count + len(self.spans)
-        # Each row has an entry for each of the table's columns, in their order.
-        ranks = np.append(self.places, self.firsts).argsort().argsort()
-        of_numbers, of_codes = ranks[:count], ranks[count:]
-        values, columns = np.ones(shape), np.empty(shape, np.int32)
-        values[:, of_numbers], columns[:, of_numbers] = self.numbers[rows], self.places
-        columns[:, of_codes] = codes + (self.firsts - 1)
-        is_stored = np.ones(shape, bool)
-        is_stored[:, of_codes] = codes != NO_COLUMN
-        starts = np.append(0, is_stored.sum(axis=1).cumsum())
-        parts = values[is_stored], columns[is_stored], starts
-        return scipy.sparse.csr_matrix(parts, shape=(len(codes), self.shape[1]))
 
     def with_few_levels_as_numbers(self) -> "CodedTable":
         spans = tallied(self.spans)

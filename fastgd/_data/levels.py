@@ -210,12 +210,15 @@ def _from_polars(series: Any) -> Factorized:
     import polars as pl
 
     is_ordered = isinstance(series.dtype, pl.Enum)  # a `Categorical` has no order of its own
-    values = series.dtype.categories if is_ordered else series.drop_nulls().unique()
-    if not is_ordered and (is_categorical_type(series.dtype) or may_be_text(series.dtype)):
-        series = series.cast(pl.String).cast(pl.Enum(values.cast(pl.String)))
-    if isinstance(series.dtype, pl.Enum):
+    distinct = series.unique().drop_nulls()
+    if may_be_text(series.dtype):
+        series, distinct = (each.cast(pl.Enum(distinct)) for each in (series, distinct))
+    if is_categorical_type(series.dtype):
+        places = distinct.to_physical().to_numpy()
         indexes = series.to_physical().cast(pl.Int32).fill_null(_GAP)
     else:
-        numbers = pl.int_range(len(values), dtype=pl.Int32, eager=True)
-        indexes = series.replace_strict(values, numbers, default=_GAP)
-    return Factorized(indexes.to_numpy(), _as_objects(values.to_list()), is_ordered)
+        places = np.arange(len(distinct))
+        indexes = series.replace_strict(distinct, places, default=_GAP, return_dtype=pl.Int32)
+    values = np.empty(int(places.max(initial=0)) + 1, object)
+    values[places] = _as_objects(distinct.to_list())
+    return Factorized(indexes.to_numpy(), values, is_ordered)

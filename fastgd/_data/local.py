@@ -207,7 +207,10 @@ class Local(Data):
             y = self.y[part].astype(float)
             given = self.sample_weight
             weight = np.ones(len(y)) if given is None else given[part].astype(float)
-            yield Block(self.X[part], y, weight)
+            yield Block(self._rows_of_X(top, top + len(y)), y, weight)
+
+    def _rows_of_X(self, start: int, stop: int) -> Any:
+        return self.X[start:stop]
 
     def map_reduce(
         self, function: Callable[[Block], T], merge: Merge, rows: int | None = None

@@ -23,13 +23,14 @@ from fastgd._data.local import Local
 from fastgd._data.names import check_same_index
 from fastgd._data.statistics import Compression, Statistics
 from fastgd._data.tables import Numbers, as_table
-from fastgd._data.target_blocks import blocks_with, covariance_by_blocks
+from fastgd._data.target_blocks import blocks_with, products_by_blocks
 from fastgd._data.targets import (
     Targets,
     TargetStatistics,
     block_sums,
     joint_statistics,
 )
+from fastgd._kernels.losses import HALF_SQUARED
 from fastgd._kernels.statistics import ShiftedSums
 from fastgd._linalg.factor import Factor
 from fastgd._linalg.solves import back_solve_all, half_solve_all, squared_norms
@@ -72,8 +73,24 @@ class LocalTargets(Targets):
         found, sums = as_X.statistics_from(sums_about, as_X.typical_row())
         covariance = None
         if with_covariance and found.weight:
-            covariance = covariance_by_blocks(features, self.table, of_features, found)
+            covariance = self._covariance(of_features, found)
         return self._of_targets(found, sums, slice(self.count), of_features, covariance)
+
+    def _covariance(self, of_features: Statistics, found: Statistics) -> np.ndarray:
+        """Of each target with each column of X. It is exactly zero where either variance is."""
+        features, means = self.features, found.mean[:-1]
+        if features.has_codes:
+            weights = np.zeros((self.count, features.d + 1))
+            weights[:, -1] = means
+            numbers, centre = np.arange(self.count), features.column_means()
+            covariance = -self._sums_by_passes(numbers, weights, centre)[:, :-2]
+        else:
+            covariance = products_by_blocks(features, self.table, of_features.mean[:-1], means)
+        covariance /= of_features.weight
+        covariance -= np.outer(found.mean_error, of_features.mean_error)[:-1, :-1]
+        covariance[found.variance[:-1] == 0] = 0
+        covariance[:, of_features.variance[:-1] == 0] = 0
+        return covariance
 
     def _by_one_pass(self, features: Dense, as_X: Dense) -> TargetStatistics:
         """The statistics kernel takes the targets as further columns, after the zeros for y."""
@@ -162,9 +179,22 @@ class LocalTargets(Targets):
         self, numbers: np.ndarray, weights: np.ndarray, centre: np.ndarray, with_gradient: bool
     ) -> np.ndarray:
         """`sums` over these rows."""
+        if self.features.has_codes:
+            return self._sums_by_passes(numbers, weights, centre)
         total = np.zeros((len(numbers), len(centre) + 1))
         is_all = np.array_equal(numbers, np.arange(self.count))
         for block in blocks_with(self.features, self.table) if len(numbers) else ():
             own = block if is_all else block._replace(y=block.y[:, numbers])
             total += block_sums(own, weights, centre, with_gradient)
         return total
+
+    def _sums_by_passes(
+        self, numbers: np.ndarray, weights: np.ndarray, centre: np.ndarray
+    ) -> np.ndarray:
+        """On codes, a pass for each target is quicker than products of sparse blocks."""
+        sums = np.empty((len(numbers), len(centre) + 1))
+        for number, own, row in zip(numbers.tolist(), weights, sums, strict=True):
+            gradient_pass = self.with_target(number).gradient_pass(HALF_SQUARED, centre)
+            gradient_pass(own)
+            row[:] = gradient_pass.sums
+        return sums

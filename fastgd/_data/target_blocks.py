@@ -8,7 +8,6 @@ from fastgd._data.convert import ColumnList
 from fastgd._data.data import BLOCK_CELLS, Block
 from fastgd._data.dense_layouts import Table
 from fastgd._data.local import Local
-from fastgd._data.statistics import Statistics
 from fastgd._data.targets import centred_products
 
 # Blocks for matrix products are large, since each call of BLAS has to start its threads.
@@ -16,21 +15,17 @@ _PRODUCT_CELLS, _LEAST_PRODUCT_ROWS = 2**20, 512
 _LEAST_COLUMN_LIST_ROWS = 4096  # separate columns are sliced one by one, in Python
 
 
-def covariance_by_blocks(
-    features: Local, table: Table, of_features: Statistics, of_targets: Statistics
+def products_by_blocks(
+    features: Local, table: Table, centre: np.ndarray, target_means: np.ndarray
 ) -> np.ndarray:
-    """Of each target with each column of X. It is exactly zero where either variance is."""
-    covariance = np.zeros((table.shape[1], features.d))
+    """The weighted sum of each target times each column of X, with both centred."""
+    products = np.zeros((table.shape[1], features.d))
     for block in blocks_with(features, table):
-        deviations = block.y - of_targets.mean[:-1]
+        deviations = block.y - target_means
         if features.is_weighted:
             deviations *= block.weight[:, None]
-        covariance += centred_products(*block.centred(of_features.mean[:-1]), deviations)
-    covariance /= of_features.weight
-    covariance -= np.outer(of_targets.mean_error, of_features.mean_error)[:-1, :-1]
-    covariance[of_targets.variance[:-1] == 0] = 0
-    covariance[:, of_features.variance[:-1] == 0] = 0
-    return covariance
+        products += centred_products(*block.centred(centre), deviations)
+    return products
 
 
 def in_blocks(table: Table) -> Iterator[tuple[int, np.ndarray]]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgd._kernels.jit import by_class
+from fastgd._kernels.jit import by_class, kernel, subroutine
 from fastgd._kernels.layouts import CSR, Coded, CodedRows, ColumnMajor, RowMajor
 from fastgd._kernels.simd import line, prefetch
 
@@ -23,13 +23,19 @@ def _stored_entry(X: CSR, row: int, entry: int) -> tuple[int, float]:
     return X.columns[entry], X.values[entry]
 
 
+@subroutine
+def level_entry(X: Coded, row: int, category: int) -> tuple[np.uint64, float]:
+    """A level without a column gives a zero in that of another."""
+    code: Any = np.int64(X.codes[np.uint64(category), np.uint64(row)])
+    return np.uint64(X.firsts[np.uint64(category)] + max(code, 1) - 1), np.float64(min(code, 1))
+
+
 def _coded_entry(X: Coded, row: int, entry: int) -> tuple[np.uint64, float]:
-    """The numbers come first. A level without a column gives a zero in that of another."""
-    k = entry - len(X.places)
-    if k < 0:
-        return np.uint64(X.places[entry]), _cell(X.numbers, row, entry) - X.centre[entry]
-    code: Any = np.int64(X.codes[k, row])
-    return np.uint64(X.firsts[k] + max(code, 1) - 1), np.float64(min(code, 1))
+    """The numbers come first."""
+    if entry >= len(X.places):
+        return level_entry(X, row, entry - len(X.places))
+    j = np.uint64(entry)  # which needs no test of its sign
+    return np.uint64(X.places[j]), _cell(X.numbers, row, entry) - X.centre[j]
 
 
 def _in_row(X: RowMajor, row: int, j: int) -> float:
@@ -62,3 +68,15 @@ entry_range = by_class({CSR: _stored_range, Coded: _coded_range, CodedRows: _cod
 entry_at = by_class({CSR: _stored_entry, Coded: _coded_entry, CodedRows: _coded_entry})
 # (X, soon, later): ask for these rows.
 prefetch_rows = by_class({CSR: _prefetch_stored, CodedRows: _prefetch_coded})
+
+
+@kernel
+def write_rows(X: Coded, top: int, order: np.ndarray, out: CSR) -> None:
+    """From row `top` on, without zeros. In this `order`, the entries have rising columns."""
+    count = 0
+    for i in range(len(out.starts) - 1):
+        for k in range(len(order)):
+            column, value = entry_at(X, top + i, order[k])
+            out.columns[np.uint64(count)], out.values[np.uint64(count)] = column, value
+            count += value != 0
+        out.starts[i + 1] = count

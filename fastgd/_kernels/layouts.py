@@ -76,7 +76,7 @@ class Coded(NamedTuple):
     Code 1 stands for a 1 in the category's first column, and so on. Code 0 has no column.
     """
 
-    numbers: Any  # `RowMajor`, `ColumnMajor`, or for a gradient pass `WithLevels`
+    numbers: Any  # `RowMajor` or `ColumnMajor`; for a single run's pass, also `WithLevels`
     places: np.ndarray  # of the numeric columns in the one-hot table
     centre: np.ndarray  # of those. That of the levels is in `Samples`.
     codes: np.ndarray  # a row for each category

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from fastgd._kernels.entries import entry_at, entry_range
+from fastgd._kernels.entries import entry_at, entry_range, level_entry
 from fastgd._kernels.gradient import Pointer, add_blocks
 from fastgd._kernels.jit import by_class, parallel_kernel, subroutine
 from fastgd._kernels.layouts import (
@@ -40,6 +40,7 @@ from fastgd._kernels.simd import (
     load_strip,
     numbers,
     prefetch,
+    scratch,
     seal,
     splat,
     store,
@@ -49,6 +50,7 @@ from fastgd._kernels.simd import (
 # Rows in a block. So many sums at once hide the latency of an addition, and fit the registers.
 BLOCK_ROWS = 8
 _BLOCK = ONE * BLOCK_ROWS
+_BLOCK_CELLS = BLOCK_ROWS * LANES
 _CELLS_PER_LINE = 8  # of float64, in the cache
 # Rows are requested about as long before their turn as memory takes to deliver them.
 _BLOCK_LOOKAHEAD, _ROW_LOOKAHEAD = 2 * BLOCK_ROWS, 4
@@ -239,6 +241,70 @@ def _staircase_pass(
     store(sums, (samples.d + 1) * LANES, losses)
 
 
+def _add_coded_blocks(
+    X: Coded,
+    samples: Samples,
+    loss: Loss,
+    first_run: int,
+    weights: Pointer,
+    intercept: Pack,
+    rows: tuple[int, int],
+    sums: Pointer,
+    with_gradient: bool,
+) -> tuple[int, Pack, Pack]:
+    """Whole blocks of rows. Returns the next row, and the sums of the derivatives and losses."""
+    (start, stop), count, categories = rows, len(X.places), len(X.firsts)
+    by_intercept = losses = splat(0.0, ONE)
+    by_row, rest = scratch(_BLOCK_CELLS), stop - (stop - start) % BLOCK_ROWS
+    for top in range(start, rest, BLOCK_ROWS):
+        members = numbers(None, top, 1, None, _BLOCK)
+        block = _rows(X.numbers, members)
+        coming = _rows(X.numbers, numbers(None, top + _BLOCK_LOOKAHEAD, 1, None, _BLOCK))
+        for i in range(BLOCK_ROWS):
+            fitted = intercept
+            for k in range(categories):
+                column, value = level_entry(X, top + i, k)
+                fitted = fma(load(weights, np.int64(column) * LANES, None), value, fitted)
+            store(by_row, i * LANES, fitted)
+        residuals = load_strip(by_row, 0, None, _BLOCK)
+        residuals -= _targets(samples.y, samples.n, first_run, members, _BLOCK)
+        for j in range(count):
+            _prefetch(X.numbers, coming, j)
+            x = _down(X.numbers, block, j) - X.centre[j]
+            residuals = fma(x, load(weights, X.places[j] * LANES, None), residuals)
+        row_weights = broadcast(samples.sample_weight, members, _BLOCK)
+        derivatives, block_losses = accumulate(loss, residuals, row_weights, splat(0.0, _BLOCK))
+        by_intercept, losses = _add_up(derivatives, by_intercept), _add_up(block_losses, losses)
+        if with_gradient:
+            for j in range(count):
+                x, at = _down(X.numbers, block, j) - X.centre[j], X.places[j] * LANES
+                store(sums, at, dot(x, derivatives, load(sums, at, None)))
+            store(by_row, 0, derivatives)
+            for i in range(BLOCK_ROWS):
+                for k in range(categories):
+                    column, value = level_entry(X, top + i, k)
+                    at, derivative = np.int64(column) * LANES, load(by_row, i * LANES, None)
+                    store(sums, at, fma(derivative, value, load(sums, at, None)))
+    return rest, by_intercept, losses
+
+
+def _add_no_blocks(
+    X: CSR | CodedRows,
+    samples: Samples,
+    loss: Loss,
+    first_run: int,
+    weights: Pointer,
+    intercept: Pack,
+    rows: tuple[int, int],
+    sums: Pointer,
+    with_gradient: bool,
+) -> tuple[int, Pack, Pack]:
+    return rows[0], splat(0.0, ONE), splat(0.0, ONE)
+
+
+_add_blocks = by_class({Coded: _add_coded_blocks, CodedRows: _add_no_blocks, CSR: _add_no_blocks})
+
+
 def _sparse_pass(
     X: CSR | Coded,
     samples: Samples,
@@ -252,14 +318,16 @@ def _sparse_pass(
 ) -> None:
     """Centring would fill the zeros, so the centre goes into the intercept instead."""
     y, sample_weight, centre, order, n, d = samples
-    zero = by_intercept = losses = splat(0.0, ONE)
-    intercept = load(weights, d * LANES, None)
+    zero, intercept = splat(0.0, ONE), load(weights, d * LANES, None)
     for j in range(d):
         store(sums, j * LANES, zero)
         if _is_given(centre):
             shift = zero - broadcast(centre, j, ONE)
             intercept = fma(shift, load(weights, j * LANES, None), intercept)
-    for position in range(start, stop):
+    rest, by_intercept, losses = _add_blocks(
+        X, samples, loss, first_run, weights, intercept, (start, stop), sums, with_gradient
+    )
+    for position in range(rest, stop):
         row = numbers(order, position, 1, None, ONE)
         first, last = entry_range(X, row[0])
         residual = intercept - _targets(y, n, first_run, row, ONE)
