@@ -32,6 +32,10 @@ SPANS = {
     "seeds": ("`sweep`: 8 seeds × 8 rates of SGD", {"JAX": "JAX, `vmap` on all cores"}),
     "untuned": ("Untuned `fit(X, y)` on 200 MB", _SOLVERS),
     "targets": ("Untuned `fit(X, Y)`, 50 and 2,000 targets", _SOLVERS),
+    "categories": (
+        "Untuned `fit(frame, y)` with categories",
+        {"NumPy": "NumPy's cross-tabs", "lsqr": "SciPy's lsqr"},
+    ),
 }
 
 

@@ -77,6 +77,13 @@ SECTIONS = {
         "One untuned fit of all targets, on correlated columns. NumPy multiplies by the inverse of "
         "`X.T @ X`, which is its fastest way here. lsqr would take one target at a time.",
     ),
+    "categories": (
+        "Untuned fits with categories",
+        "Rows × numeric columns, the levels of each category, and the size of the pandas frame; "
+        "then the time and the peak extra memory. NumPy counts pairs of levels and takes the Schur "
+        "complement of the widest category. Where that is too large, SciPy's lsqr takes the scaled "
+        "one-hot matrix. Both get their input ready made, and fastgd gets the frame.",
+    ),
     "untuned, small": ("Untuned fits on small data", ""),
     "sparse step": ("A sparse step", "Against SciPy's two products."),
     "sparse fit": ("A sparse fit", "Ridge with `alpha=10`."),
