@@ -79,6 +79,14 @@ class Factor:
         """The `step` with `H @ step = gradient` that moves only the independent columns."""
         return self.back_solve(self.half_solve(gradient))
 
+    def solve_columns(self, gradients: np.ndarray) -> np.ndarray:
+        """`solve`, for each column of a matrix."""
+        steps, scale = np.zeros(gradients.shape), self._independent_scale[:, None]
+        if self.rank:
+            scaled = gradients[self.independent] / scale
+            steps[self.independent] = scipy.linalg.cho_solve((self.square, False), scaled) / scale
+        return steps
+
     def rows(self) -> np.ndarray:
         """R itself."""
         rows = np.zeros((self.rank, len(self.scale)))

@@ -129,6 +129,9 @@ class SchurFactor:
         half, left = self._elimination.forward(gradient)
         return self._elimination.back(half, self._rest.solve(left))
 
+    def solve_columns(self, gradients: np.ndarray) -> np.ndarray:
+        return np.column_stack([self.solve(gradient) for gradient in gradients.T])
+
     @functools.cached_property
     def _null_space(self) -> tuple[np.ndarray, np.ndarray]:
         """The columns in a dependence, and their coefficients in each."""

@@ -13,10 +13,11 @@ from fastgd._linalg.gram import factor_gram
 from fastgd._linalg.schur import Elimination, SchurFactor
 from fastgd._linalg.vectors import inner
 from fastgd._objective.factoring import MAX_SPARSE_CONDITION, is_resolved_by_cells
+from fastgd._objective.remainders import completed
 
 
 def invert_by_levels(data: Data, fit_intercept: bool, ridge: float) -> SchurFactor | None:
-    """As `factoring.invert`. None where cross-tabs cannot tell which columns are dependent."""
+    """As `factoring.invert`. None if columns are dependent within the rounding of narrow cells."""
     statistics = data.statistics()
     tabs = data.cross_tabs(data.offsets() if fit_intercept else np.zeros(data.d + 1))
     columns, by_level = tabs.columns[:-1], tabs.by_level[:-1]
@@ -50,10 +51,9 @@ def invert_by_levels(data: Data, fit_intercept: bool, ridge: float) -> SchurFact
             data.n_threads,
             scale,
         )
-        if not (is_enough and is_resolved_by_cells(data, rest, columns)):
-            return None
-    factor = SchurFactor(elimination, rest)
-    return factor if factor.condition <= MAX_SPARSE_CONDITION else None
+        if not is_enough:
+            rest = completed(data, rest, centre, ridge, elimination)
+    return SchurFactor(elimination, rest) if is_resolved_by_cells(data, rest, columns) else None
 
 
 def _target_covariance(data: Data, tabs: CrossTabs) -> np.ndarray:

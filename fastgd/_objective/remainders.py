@@ -14,35 +14,47 @@ from scipy.linalg import blas
 from fastgd._data.data import BLOCK_CELLS, TALL_BLOCK, Block, Data
 from fastgd._linalg.factor import Factor, Resolution, column_norms, pivoted_qr
 from fastgd._linalg.gram import remainder_resolution, triangle
+from fastgd._linalg.schur import Elimination, SchurFactor
 
 
-def completed(data: Data, factor: Factor, centre: np.ndarray, ridge: float) -> Factor:
-    """`factor`, with those of its doubtful columns that prove independent."""
+def completed(
+    data: Data,
+    factor: Factor,
+    centre: np.ndarray,
+    ridge: float,
+    elimination: Elimination | None = None,
+) -> Factor:
+    """`factor`, with those of its doubtful columns that prove independent.
+
+    It is that of all columns, or of those that an `elimination` leaves.
+    """
     if factor.rank == len(factor.order):
         return factor
-    null, remainders = _remainders(data, factor, centre[:-1], ridge)
-    of_columns = remainder_resolution(data.statistics().mean, factor.scale, centre)
+    of_all = factor if elimination is None else SchurFactor(elimination, factor)
+    columns = np.arange(data.d) if elimination is None else elimination.columns
+    null = factor.null_vectors()
+    if elimination is not None:
+        null = elimination.back(0.0, null)
+    remainders = _remainders(data, of_all, null, centre[:-1], ridge)
+    of_columns = remainder_resolution(data.statistics().mean, of_all.scale, centre)
     errors = [column_norms(each[:, None] * null) for each in of_columns]
-    whole = _joined(factor, null, pivoted_qr(remainders, Resolution(*errors)))
-    relative = of_columns.usual[whole.order] / factor.scale[whole.order]
+    whole = _joined(factor, null[columns], pivoted_qr(remainders, Resolution(*errors)))
+    relative = of_columns.usual[columns[whole.order]] / factor.scale[whole.order]
     whole.noise = relative.max() * whole.condition**0.5
     return whole
 
 
 def _remainders(
-    data: Data, factor: Factor, centre: np.ndarray, ridge: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The coefficients that give each remainder, and a few rows with their Gram matrix."""
-    null, weight = factor.null_vectors(), data.statistics().weight
+    data: Data, factor: Factor | SchurFactor, null: np.ndarray, centre: np.ndarray, ridge: float
+) -> np.ndarray:
+    """A few rows with their Gram matrix. The coefficients that give each, `null`, are improved."""
+    weight = data.statistics().weight
     width = null.shape[1] if data.is_sparse else data.d  # of the dense arrays that a block makes
-    block_rows = max(BLOCK_CELLS // width, TALL_BLOCK * width)
+    block_rows = max(BLOCK_CELLS // width, TALL_BLOCK * width, data.d)  # as tall as its overlaps
     if factor.rank:
         task = functools.partial(_overlaps, null, centre)
         overlaps = data.map_reduce(task, np.add, block_rows) / weight + ridge * null
-        trusted = factor.independent
-        scale = factor.scale[trusted, None]
-        correction = scipy.linalg.cho_solve((factor.square, False), overlaps[trusted] / scale)
-        null[trusted] -= correction / scale
+        null -= factor.solve_columns(overlaps)
 
     task = functools.partial(_triangle_of_remainders, null, centre)
     rows = data.map_reduce(task, lambda a, b: triangle(np.vstack([a, b])), block_rows)
@@ -52,7 +64,7 @@ def _remainders(
     rows = rows[:, 1:] / weight**0.5
     if ridge:
         rows = np.vstack([rows, ridge**0.5 * null])
-    return null, rows
+    return rows
 
 
 def _joined(factor: Factor, null: np.ndarray, corner: Factor) -> Factor:

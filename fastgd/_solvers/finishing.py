@@ -7,6 +7,7 @@ import numpy as np
 
 from fastgd._cost_model import SERIAL_CELLS
 from fastgd._linalg.factor import Factor
+from fastgd._linalg.schur import SchurFactor
 from fastgd._linalg.vectors import EPS, inner
 from fastgd._objective import Objective
 from fastgd._objective.point import Evaluate, Point
@@ -84,7 +85,8 @@ def may_have_lost_digits(
 
 def can_refine(objective: Objective, preconditioner: Preconditioner) -> bool:
     data, factor = objective.data, preconditioner.inverse
-    if not (objective.is_quadratic and preconditioner.is_whole and isinstance(factor, Factor)):
+    is_by_columns = isinstance(factor, Factor | SchurFactor)
+    if not (objective.is_quadratic and preconditioner.is_whole and is_by_columns):
         return False
     return data.n * data.d <= max(_MOST_FILLED, _MOST_FILLING * data.cells)
 
@@ -104,7 +106,7 @@ def has_lost_digits(
     # The intercept is a difference, which magnifies the coefficients' errors.
     magnification = np.abs(coordinates.centre * coordinates.inverse_spread).max()
     intercept_size = abs(intercept) + _LEAST_INTERCEPT * size
-    allowed = _ERROR_IF_SMALL if data.cells <= SERIAL_CELLS else _ERROR
+    allowed = _ERROR_IF_SMALL if data.n * data.d <= SERIAL_CELLS else _ERROR
     return (error > allowed * size) | (error * magnification > allowed * intercept_size)
 
 

@@ -23,6 +23,8 @@ def first_factored_step(hessian: Hessian) -> float:
     data = hessian.data
     if hessian.is_factored or data.compression or _cost_model.factors_at_once(data):
         return 0
+    if data.has_codes and not hessian.l2 and data.d <= _ALWAYS_FACTORED:
+        return 0  # categories often depend on each other, and only a factor finds the minimum norm
     if not _cost_model.can_factor(data):
         return math.inf
     passes = _cost_model.factor_passes(data)

@@ -200,13 +200,32 @@ def test_elimination_under_other_options(variant, options, eliminations):
     assert_same_fit(result, fastgd.fit(dense, y, **options), 1e-6)
 
 
-def test_columns_too_close_for_sums_of_products_go_another_way(eliminations):
+@pytest.mark.parametrize("variant", ["plain", "nested"])
+@pytest.mark.parametrize("options", [{}, {"fit_intercept": False}], ids=str)
+def test_columns_too_close_for_cross_tabs_keep_their_digits(variant, options, eliminations):
+    X, year = VARIANTS[variant](MANY[0]), 1990.0 + np.random.default_rng(3).integers(35, size=4000)
+    y = MANY[1] + np.sin(year / 5)
+    raw, tame = (X.assign(**{f"t{k}": t**k for k in range(1, 5)}) for t in (year, year - 2007))
+    result = fastgd.fit(raw, y, **options)
+    assert eliminations[0] is not None and result.converged
+    intercept, coef = least_squares(tame, y)
+    np.testing.assert_allclose(result.predict(raw), one_hot(tame) @ coef + intercept, atol=1e-5)
+
+
+def test_shares_in_float32_are_still_dependent(eliminations):
     X, y = MANY
-    year = 1990.0 + np.arange(len(y)) % 35
-    X = X.assign(**{f"year{power}": year**power for power in (1, 2, 3, 4)})
-    result = fastgd.fit(X, y + np.sin(year / 5))
+    shares = np.random.default_rng(4).dirichlet([2, 3, 4], len(y))
+    X = X.assign(**dict(zip("pqr", shares.T, strict=True)))
+    result = fastgd.fit(X.astype(dict.fromkeys("pqr", "float32")), y)
     assert eliminations == [None]
-    assert result.cost == pytest.approx(fastgd.fit(one_hot(X), y + np.sin(year / 5)).cost, rel=1e-7)
+    np.testing.assert_allclose(result.coef, least_squares(X, y)[1], atol=1e-5)
+
+
+@pytest.mark.parametrize(("n", "levels"), [(3000, (500, 450)), (1500, (25,) * 28), (40, (30, 25))])
+def test_dependent_categories_get_the_minimum_norm_where_steps_alone_would_be_quicker(n, levels):
+    X, y = table(n, levels)
+    X["coarse"] = pd.Categorical(X.c0.cat.codes // 10)
+    np.testing.assert_allclose(fastgd.fit(X, y).coef, least_squares(X, y)[1], atol=1e-7)
 
 
 def test_an_eliminated_fit_resumes_with_the_same_bits():
