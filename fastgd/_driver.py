@@ -10,6 +10,7 @@ from fastgd._history import History
 from fastgd._kernels.losses import Squared
 from fastgd._plan import Plan
 from fastgd._prediction import r_squared
+from fastgd._rank import Rank, known_rank
 from fastgd._recording.recorder import Recorder
 from fastgd._result import Result
 from fastgd._solvers.checkpoint import Checkpoint
@@ -34,7 +35,8 @@ def run(plan: Plan, show: Show) -> Result:
     if status in UNSETTLED and has_diverged(task, end, history.cost[0]):
         status = Status.DIVERGED
 
-    return _result(plan, status, history, end, _mean_squared_error(solver, end))
+    error = _mean_squared_error(solver, end)
+    return _result(plan, status, history, end, error, known_rank(solver.objective.hessian))
 
 
 def not_begun(plan: Plan) -> Result:
@@ -47,14 +49,17 @@ def not_begun(plan: Plan) -> Result:
     steps = np.zeros(1, np.int64)
     names = recording.encoding.feature_names
     history = History(steps, unknown, table[:, -1], table[:, :-1], validation, names)
-    return _result(plan, Status.INTERRUPTED, history, start, math.nan)
+    return _result(plan, Status.INTERRUPTED, history, start, math.nan, None)
 
 
-def _result(plan: Plan, status: Status, history: History, end: Checkpoint, error: float) -> Result:
+def _result(
+    plan: Plan, status: Status, history: History, end: Checkpoint, error: float, rank: Rank | None
+) -> Result:
     """`error` is the mean squared one."""
     task, recording = plan.task, plan.recording
     if recording.columns is not None:
         end = end._replace(weights=recording.widened(end.weights))
+        rank = rank and rank.widened(recording.columns, recording.encoding.d)
     return Result(
         status=status,
         engine=plan.engine,
@@ -67,6 +72,7 @@ def _result(plan: Plan, status: Status, history: History, end: Checkpoint, error
         _checkpoint=end,
         _provenance=plan.provenance,
         _encoding=recording.encoding,
+        _rank=rank,
     )
 
 

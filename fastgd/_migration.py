@@ -30,6 +30,7 @@ def from_format_1(document: Document) -> Document:
     rmse, r2 = old["scores"]
     kept = "feature_names", "target_name", "status", "engine", "n_rows"
     header = {name: old_header[name] for name in kept} | {
+        "rank": None,
         "options": old_header["settings"],
         "provenance": old_header["provenance"] | {"algorithm": "splitmix64-sums-1"},
         "last_movement": _MOVEMENTS[int(movement)],

@@ -3,21 +3,22 @@
 import functools
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy as np
 
-from fastgd import _archive, _prediction, _storage
+from fastgd import _archive, _prediction, _storage, _summary
 from fastgd._data.convert import Names
 from fastgd._data.encoding import Encoding, Level
 from fastgd._files import FilePath
-from fastgd._history import default_names
-from fastgd._result import LABEL_WIDTH, Result, aligned, as_html
+from fastgd._result import Result
+from fastgd._run import weight_names
 from fastgd._status import Status
+from fastgd._summary import labels_of as labels_of
 from fastgd._sweeps.part import Gathered, Part, part_of, read_only
 
-_PRINTED_ROWS, _NOTEBOOK_ROWS = 1000, 30  # text can be searched; a cell should stay short
-_SHOWN_TARGETS = 6  # side by side, in the table of weights
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class MultiResult(Sequence[Result]):
@@ -120,54 +121,27 @@ class MultiResult(Sequence[Result]):
         model = self.coef, self.intercept, self._encoding, self.target_names
         return _prediction.mean_score(X, y, sample_weight, *model)
 
-    def _status_counts(self) -> str:
-        statuses, counts = np.unique(self.status, return_counts=True)
-        return ", ".join(f"{n:,} {status}" for status, n in zip(statuses, counts, strict=True))
+    def to_frame(self) -> "pd.DataFrame":
+        """Each target's `to_series` as a column."""
+        import pandas as pd
 
-    def _facts(self, most: int) -> list[tuple[str, str]]:
-        """Those that hold for all targets. fastgd may choose a rate or a threshold for each."""
-        facts = [("Status", self._status_counts())]
-        shown = [dict(each._facts()) for each in self[:most]]
-        for label in "Method", "Loss", "Rows":
-            first = shown[0][label]
-            is_common = all(each[label] == first for each in shown)
-            facts.append((label, first if is_common else f"{first} (for {labels_of(self)[0]})"))
-        return facts
-
-    def _outcomes(self, most: int) -> list[tuple[str, ...]]:
-        columns = labels_of(self), self.status, self.n_iter, self.cost, self.rmse, self.r2
-        rows = zip(*(column[:most] for column in columns), strict=True)
-        table = [
-            (name, str(status), f"{steps:,}", f"{cost:.12g}", f"{rmse:.6g}", f"{r2:.6g}")
-            for name, status, steps, cost, rmse, r2 in rows
+        first = self[0]
+        weights = np.vstack([self.intercept, self.coef.T])[
+            0 if first._settings.fit_intercept else 1 :
         ]
-        heading = "Target", "Status", "Iterations", "Final cost", "RMSE", "R-squared"
-        return _with_rest([heading, *table], len(self) - most)
-
-    def _weights(self, most: int) -> list[tuple[str, ...]]:
-        d, shown = self.coef.shape[1], slice(_SHOWN_TARGETS)
-        names = "intercept", *(self.feature_names or default_names(min(d, most)))
-        weights = np.column_stack([self.intercept[shown], self.coef[shown, :most]])
-        table = [("Weight", *labels_of(self)[shown])]
-        for name, row in zip(names, weights.T, strict=False):
-            table.append((name, *(f"{weight:.9g}" for weight in row)))
-        if len(self) > _SHOWN_TARGETS:
-            table = [(*row, "...") for row in table]
-        return _with_rest(table, d - most)
+        return pd.DataFrame(weights, weight_names(first), labels_of(self))
 
     def summary(self) -> str:
         """A plain-text report: how each target ended, and the weights of the first few."""
-        facts = [f"{label:<{LABEL_WIDTH}}{value}" for label, value in self._facts(_PRINTED_ROWS)]
-        outcomes, weights = self._outcomes(_PRINTED_ROWS), self._weights(_PRINTED_ROWS)
-        return "\n".join([*facts, "", *aligned(outcomes), "", *aligned(weights)])
+        return _summary.summary(self)
 
     def __repr__(self) -> str:
         count, d = self.coef.shape
-        return f"MultiResult({count:,} targets × {d:,} coefficients, {self._status_counts()})"
+        statuses = _summary.status_counts(self)
+        return f"MultiResult({count:,} targets × {d:,} coefficients, {statuses})"
 
     def _repr_html_(self) -> str:
-        most = _NOTEBOOK_ROWS
-        return as_html(self._facts(most), self._outcomes(most), self._weights(most))
+        return _summary.for_notebook(self)
 
     def save(self, path: FilePath) -> None:
         """Write all the targets' results to one `.npz` file, which `fastgd.load` reads back."""
@@ -188,18 +162,6 @@ class MultiResult(Sequence[Result]):
 
 
 Fitted = Result | MultiResult
-
-
-def labels_of(results: MultiResult) -> Names:
-    """What reports call the targets."""
-    return results.target_names or tuple(f"y{number}" for number in range(len(results)))
-
-
-def _with_rest(table: list[tuple[str, ...]], count: int) -> list[tuple[str, ...]]:
-    """With a last row that says how many were left out, if any."""
-    if count <= 0:
-        return table
-    return [*table, (f"and {count:,} more", *[""] * (len(table[0]) - 1))]
 
 
 def _decoded(document: _archive.Document) -> tuple[list[Part], Names | None]:

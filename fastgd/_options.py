@@ -43,6 +43,24 @@ PARAMETERS = {
 _OF_BATCHES = "seed", "sampling", "drop_last"
 _LARGEST_SEED = 9 * 10**18  # fits a signed 64-bit integer
 
+_BY_ALPHA = (
+    "scikit-learn's Lasso(alpha) is l1=alpha; its ElasticNet(alpha, l1_ratio) is "
+    "l1=alpha * l1_ratio, l2=alpha * (1 - l1_ratio); and its Ridge(alpha) is l2=alpha / n"
+)
+_BY_LAMBDA = (
+    "Adding lambda * sum(abs(coef)) to the sum of squared residuals is l1=lambda / (2 * n), "
+    "and adding lambda * sum(coef**2) is l2=lambda / n"
+)
+# What other libraries call their penalties, and how to convert those.
+_FOREIGN_PENALTIES = {
+    "alpha": _BY_ALPHA,
+    "alphas": _BY_ALPHA,
+    "l1_ratio": _BY_ALPHA,
+    "lambda": _BY_LAMBDA,
+    "lambda_": _BY_LAMBDA,
+    "C": "Adding sum(coef**2) / 2 to C times the sum of the losses is l2=1 / (C * n)",
+}
+
 
 class Role(NamedTuple):
     may_change_on_resume: bool
@@ -189,16 +207,24 @@ else:
     Settings = collections.namedtuple("Settings", DEFAULTS, defaults=DEFAULTS.values())
 
 
+def _hint(unknown: str) -> str:
+    import difflib
+
+    if unknown in _FOREIGN_PENALTIES:
+        return (
+            f"; the penalties are l1 (lasso) and l2 (ridge). {_FOREIGN_PENALTIES[unknown]}, "
+            "where n is the number of rows or the sum of their weights"
+        )
+    close = difflib.get_close_matches(unknown, OPTIONS, n=1)
+    return f"; did you mean {close[0]!r}?" if close else ""
+
+
 def parse(options: Mapping[str, Any]) -> dict[str, Any]:
     """Check each given option on its own. Those that hold data are left out."""
     parsed = {}
     for name, value in options.items():
         if name not in OPTIONS:
-            import difflib
-
-            close = difflib.get_close_matches(name, OPTIONS, n=1)
-            hint = f"; did you mean {close[0]!r}?" if close else ""
-            raise TypeError(f"unknown option {name!r}{hint}")
+            raise TypeError(f"unknown option {name!r}{_hint(name)}")
         if check := OPTIONS[name].check:
             parsed[name] = check(name, value)
     return parsed

@@ -14,6 +14,7 @@ from fastgd._history import History, arrays_of, from_arrays
 from fastgd._kernels.monitor import FAR, NOT_AT_ALL, WITHIN_STEP_TOL
 from fastgd._options import Settings, defining_options, parse
 from fastgd._provenance import Provenance
+from fastgd._rank import Rank
 from fastgd._solvers.checkpoint import Checkpoint
 from fastgd._status import Status
 
@@ -41,11 +42,13 @@ def _encoding_in(header: Mapping[str, Any]) -> Encoding | None:
 def _encode_run(fields: Mapping[str, Any]) -> Document:
     history: History = fields["history"]
     checkpoint: Checkpoint = fields["_checkpoint"]
+    rank: Rank | None = fields["_rank"]
     header = {
         "target_name": fields["target_name"],
         "status": str(fields["status"]),
         "engine": fields["engine"],
         "n_rows": fields["n_rows"],
+        "rank": rank and rank.value,
         "options": defining_options(fields["_settings"]),
         "provenance": fields["_provenance"]._asdict(),
         "last_movement": _MOVEMENT_NAMES[checkpoint.movement],
@@ -66,6 +69,8 @@ def _encode_run(fields: Mapping[str, Any]) -> Document:
         },
         "state": checkpoint.state,
     }
+    if rank and rank.undetermined is not None:
+        groups["model"] = {**groups["model"], "undetermined": rank.undetermined}
     arrays = {
         f"{group}/{name}": np.asarray(value)
         for group, members in groups.items()
@@ -117,7 +122,18 @@ def _decode_run(document: Document, encoding: Encoding | None) -> dict[str, Any]
         "_checkpoint": checkpoint,
         "_provenance": provenance,
         "_encoding": encoding,
+        "_rank": _decode_rank(header["rank"], model.get("undetermined"), history.coef.shape[1]),
     }
+
+
+def _decode_rank(value: int | None, undetermined: np.ndarray | None, d: int) -> Rank | None:
+    if value is None:
+        return None
+    if value == d:
+        return Rank(d)
+    if value not in range(d) or undetermined is None or np.shape(undetermined) != (d,):
+        raise ValueError("its rank does not fit its columns")
+    return Rank(value, undetermined.astype(bool))
 
 
 def encode_several(results: Sequence[Mapping[str, Any]]) -> Document:

@@ -68,7 +68,7 @@ def test_reports(fits):
     assert repr(fits) == "MultiResult(4 targets × 3 coefficients, 4 converged)"
     rows = {line.split()[0]: line.split()[1:] for line in fits.summary().splitlines() if line}
     assert rows["Weight"] == list(Y)
-    assert_close(np.array(rows["b"], float), fits.coef[:, 1], 1e-8)
+    assert_close(np.array(rows["b"], float), fits.coef[:, 1], 1e-5)
     assert rows["rent"][:2] == ["converged", "1"]
     page = fits._repr_html_()
     assert "&lt;b&gt;tax" in page

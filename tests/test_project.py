@@ -28,14 +28,15 @@ LAYERS = [
     "_diagnostics",
     "_plan _trend",
     "_result",
-    "_storage",
+    "_storage _summary _inference",
+    "_run _inverses",
     "_solvers _migration",
-    "_recording",
+    "_recording _rank",
     "_objective _prediction",
     "_data",
     "_linalg",
     "_kernels _archive _options",
-    "_cost_model _history _provenance _checks _status _files _progress _extras",
+    "_cost_model _history _provenance _checks _status _files _progress _extras _text",
     "_interrupts",
 ]
 

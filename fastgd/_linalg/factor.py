@@ -95,7 +95,7 @@ class Factor:
     def dependence(self) -> np.ndarray:
         """Each dependent column in terms of the independent ones, all scaled."""
         rest = self.upper[:, self.rank :]
-        return scipy.linalg.solve_triangular(self.square, rest) if self.rank else rest
+        return scipy.linalg.solve_triangular(self.square, rest) if rest.size else rest
 
     def within_rank(self, gradient: np.ndarray) -> np.ndarray:
         """With the entries of the dependent columns worked out from those of the others."""
@@ -126,13 +126,48 @@ class Factor:
             projected[columns] = project(coef[columns])
         return projected
 
+    def undetermined(self) -> np.ndarray:
+        """For each column, whether it is zero or takes part in a dependence."""
+        mask = np.ones(len(self.scale), bool)
+        mask[self.independent] = self._ties()[0].any(axis=1)
+        return mask
+
+    def determines(self, combination: np.ndarray) -> bool:
+        """Whether the fitted values fix `combination @ coef`, as they do in R's row space."""
+        if combination[self.scale == 0].any():
+            return False
+        if self.rank == len(self.order):
+            return True
+        ties, floor = self._ties()
+        of_independent, of_dependent = np.split(
+            combination[self.order] / self.scale[self.order], [self.rank]
+        )
+        # Each share may be off by the floor, and so may the cells, whose scale is 1 here.
+        error = floor * (1 + np.abs(of_independent) @ (ties != 0))
+        return bool((np.abs(of_dependent - of_independent @ ties) <= error).all())
+
+    def inverse_root(self) -> np.ndarray:
+        """B, with a column for each independent one, such that `solve` multiplies by `B @ B.T`."""
+        root = np.zeros((len(self.scale), self.rank))
+        if self.rank:
+            inverse = np.triu(lapack.dtrtri(self.square)[0])
+            inverse /= self._independent_scale[:, None]
+            root[self.independent] = inverse
+        return root
+
+    def _ties(self) -> tuple[np.ndarray, np.ndarray]:
+        """`dependence` without its rounding noise, and for each dependent column the size of that.
+
+        Left in, the noise would tie a column in tiny units to every dependence.
+        """
+        shares = np.abs(self.dependence)
+        floor = min(_NOISE_MARGIN * self.noise, _LARGEST_NOISE) * shares.max(axis=0, initial=0)
+        return np.where(shares > floor, self.dependence, 0.0), floor
+
     @functools.cached_property
     def _row_space_projection(self) -> tuple[np.ndarray, Operator]:
         """The columns in a dependence, and the projection of their coefficients onto R's rows."""
-        # Left in, rounding noise would tie a column in tiny units to every dependence.
-        shares = np.abs(self.dependence)
-        floor = min(_NOISE_MARGIN * self.noise, _LARGEST_NOISE) * shares.max(axis=0)
-        ties = np.where(shares > floor, self.dependence, 0.0)
+        ties, _ = self._ties()
         tied = np.flatnonzero(ties.any(axis=1))
         columns = np.concatenate([self.independent[tied], self.order[self.rank :]])
         scale = self.scale[columns, None]

@@ -31,6 +31,7 @@ _BLOCK_CELLS = 2**18  # 2 MiB, so that temporary arrays stay small beside the ro
 # Of the coefficients' norm. A part outside the span of some hundreds of epsilons may be only the
 # rounding of the projection that found it.
 _PROJECTION_NOISE = 1e-13
+_NOISE_MARGIN = 16  # over the estimated error of a projection
 
 
 class RowSpace:
@@ -85,6 +86,24 @@ class RowSpace:
             return coef
         outside -= self._project(outside)  # the second round restores cancelled digits
         return coef - outside
+
+    def undetermined(self) -> np.ndarray:
+        """For each column, whether it is zero or takes part in a dependence.
+
+        What a random vector has outside the span is zero at the other columns alone.
+        """
+        outside: np.ndarray = np.random.default_rng(0).uniform(-1, 1, self._rows.shape[1:])
+        noise = _NOISE_MARGIN * EPS * norm(outside)
+        outside -= self._project(outside)
+        if np.abs(outside).min() <= noise * self.condition:
+            outside -= self._project(outside)  # the second round restores cancelled digits
+        return np.abs(outside) > noise * self.condition**0.5
+
+    def determines(self, combination: np.ndarray) -> bool:
+        """Whether the fitted values fix `combination @ coef`, as they do in the span."""
+        outside = combination - self.minimum_norm(combination)
+        size = norm(combination) + norm(column_norms(self._rows))
+        return norm(outside) <= _NOISE_MARGIN * EPS * self.condition**0.5 * size
 
 
 def by_gram(

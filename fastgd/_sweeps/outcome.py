@@ -9,7 +9,9 @@ from fastgd._history import History
 from fastgd._kernels.losses import Squared
 from fastgd._kernels.monitor import MAX_ITER, NO_STEP, RUNNING, STALLED
 from fastgd._kernels.simd import LANES
+from fastgd._objective.shared_curvature import serves_any_target
 from fastgd._prediction import r_squared_of_each
+from fastgd._rank import Rank, known_rank
 from fastgd._result import Result
 from fastgd._solvers.checkpoint import Checkpoint
 from fastgd._solvers.confirmation import needs_proof
@@ -17,11 +19,23 @@ from fastgd._solvers.solver import STATUSES
 from fastgd._status import UNSETTLED, Status
 from fastgd._sweeps.cohort import Cohort
 from fastgd._sweeps.part import Endings, Part
-from fastgd._sweeps.runs import from_lanes
+from fastgd._sweeps.runs import Runs, by_objective, from_lanes
 
 _STATUS_BY_CODE = np.array(
     [STATUSES.get(code, Status.INTERRUPTED) for code in range(max(STATUSES) + 1)]
 )
+
+
+def _rank_found_by(runs: Runs) -> Rank | None:
+    """It depends on X alone, so one run's factor tells it for all."""
+    firsts, _ = by_objective(runs.family)
+    for objective in runs.plan.task.objective, *map(runs.objective, firsts.tolist()):
+        shared = objective.of_features()
+        hessian = (shared or objective).hessian
+        rank = known_rank(hessian)
+        if rank and not (shared and hessian.is_factored and not serves_any_target(hessian)):
+            return rank
+    return None
 
 
 class Outcome:
@@ -66,6 +80,7 @@ class Outcome:
             rmse=np.sqrt(error),
             r2=r_squared_of_each(error, *runs.target_moments()),
         )
+        self._rank = _rank_found_by(runs)  # after the proofs of convergence, which factor
 
     def _last_costs(
         self, cohort: Cohort, n_iter: np.ndarray, is_running: np.ndarray
@@ -152,6 +167,7 @@ class Outcome:
             _checkpoint=self._checkpoint(run, int(end.n_iter), float(end.cost)),
             _provenance=provenance._replace(is_scheduled=is_scheduled),
             _encoding=self._encoding,
+            _rank=None if settings.l2 else self._rank,
         )
 
     def _history(self, run: int, end: Endings) -> History:

@@ -10,6 +10,7 @@ from fastgd._linalg.solves import squared_norms
 from fastgd._objective import Objective
 from fastgd._objective.shared_curvature import serves_any_target
 from fastgd._prediction import r_squared_of_each
+from fastgd._rank import known_rank
 from fastgd._result import Result
 from fastgd._solvers.checkpoint import Checkpoint
 from fastgd._solvers.least_squares import LeastSquares
@@ -74,7 +75,7 @@ class _Solved:
         self._init, self._coordinates = problem.init, objective.coordinates
         self._settings = problem.settings._replace(max_iter=problem.task.stop.max_iter)
         self._engine, self._encoding = problem.engine, problem.encoding
-        self._n_rows = objective.data.n
+        self._n_rows, self._rank = objective.data.n, known_rank(objective.hessian)
         self._thresholds = objective.loss.multiple * (problem.task.stop.tol * spread) ** 2
 
         first_coef = None if problem.init is None else problem.init[0]
@@ -145,4 +146,5 @@ class _Solved:
             ),
             _provenance=provenance,
             _encoding=self._encoding,
+            _rank=self._rank,
         )
