@@ -9,9 +9,12 @@ from typing import Any
 from fastgd import plot
 from fastgd._cli.outputs import check_output
 from fastgd._result import Result
+from fastgd._run import is_untuned
 from fastgd.plot._canvas import picture_file
+from fastgd.plot._model import scene_for
 
-_FILES = ("cost.png", "fit.png", "path.png", "weights.png", "cost.gif", "fit.gif")
+_OF_DESCENT = "cost.png", "path.png", "weights.png", "cost.gif", "fit.gif"
+_FILES = "fit.png", "residuals.png", "coefficients.png", *_OF_DESCENT
 _NAME_CHARACTERS = 40  # of a target, in the name of a file
 
 
@@ -49,13 +52,19 @@ def draw_run(
     sample_weight: Any = None,
     **cost_options: Any,
 ) -> None:
-    """Every picture that applies to one run."""
+    """Every picture that helps with one run. An untuned one has no descent worth showing."""
     paths = {name: folder / f"{prefix}{name}" for name in _FILES}
-    draw(paths["cost.png"], plot.cost, result, **cost_options)
-    draw(paths["fit.png"], plot.fit, result, X, y, solid=len(result.coef) == 2)
-    draw(paths["weights.png"], plot.weights, result)
-    if len(result.coef) + result._settings.fit_intercept > 1:
-        draw(paths["path.png"], plot.path, result, X, y, sample_weight=sample_weight)
-    plot.animate_cost(result, paths["cost.gif"])
-    plot.animate_fit(result, X, y, paths["fit.gif"])
+    draw(paths["fit.png"], plot.fit, result, X, y, solid=scene_for(result).is_solid)
+    if is_untuned(result):
+        draw(paths["residuals.png"], plot.residuals, result, X, y)
+        draw(
+            paths["coefficients.png"], plot.coefficients, result, X, y, sample_weight=sample_weight
+        )
+    else:
+        draw(paths["cost.png"], plot.cost, result, **cost_options)
+        draw(paths["weights.png"], plot.weights, result)
+        if len(result.coef) + result._settings.fit_intercept > 1:
+            draw(paths["path.png"], plot.path, result, X, y, sample_weight=sample_weight)
+        plot.animate_cost(result, paths["cost.gif"])
+        plot.animate_fit(result, X, y, paths["fit.gif"])
     print(f"Pictures are in {folder / prefix}{'*' if prefix else ''}", file=sys.stderr)

@@ -10,9 +10,20 @@ with holding_interrupts():  # half an import of matplotlib or Numba cannot be do
     require("matplotlib", "plot")
 
     from fastgd.plot._animation import animate_cost, animate_fit
+    from fastgd.plot._coefficients import coefficients
     from fastgd.plot._contours import path
     from fastgd.plot._curves import cost, weights
-    from fastgd.plot._model import fit
+    from fastgd.plot._model import fit, residuals
     from fastgd.plot._sweeps import sweep
 
-__all__ = ["animate_cost", "animate_fit", "cost", "fit", "path", "sweep", "weights"]
+__all__ = [
+    "animate_cost",
+    "animate_fit",
+    "coefficients",
+    "cost",
+    "fit",
+    "path",
+    "residuals",
+    "sweep",
+    "weights",
+]

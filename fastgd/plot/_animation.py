@@ -20,7 +20,7 @@ from fastgd.plot._canvas import (
     refuse_several_targets,
 )
 from fastgd.plot._curves import cost
-from fastgd.plot._model import Scene
+from fastgd.plot._model import scene_for
 
 _TERMS = 3  # of the equation; more would run out of the title's width
 _FRAME_MS = 120  # so the default 40 frames play in about five seconds
@@ -123,8 +123,8 @@ def animate_cost(result: Result, path: FilePath, *, frames: int = 40) -> Path:
 
 def animate_fit(result: Result, X: Any, y: Any, path: FilePath, *, frames: int = 40) -> Path:
     """Write a GIF of the line or plane moving; with more features, of the predictions."""
-    refuse_several_targets(result)
-    scene = Scene(result, X, y, hidden_axes(solid=len(result.coef) == 2))
+    kind = scene_for(result)
+    scene = kind(result, X, y, hidden_axes(kind.is_solid))
     # The axes must hold the first and the last frame, unless the last has blown up.
     ends = [scene.draw(0)]
     if result.cost <= result.initial_cost:

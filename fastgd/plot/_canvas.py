@@ -14,12 +14,14 @@ from fastgd._interrupts import holding_interrupts
 from fastgd._multi_result import MultiResult
 from fastgd._result import Result
 from fastgd._status import Status
+from fastgd._text import printable
 
 Axes = Any  # flat or three-dimensional
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # a $ in a column's name is a $
 _SIZE = 6.4, 4.4  # inches
 _DPI = 100  # matplotlib's default, whatever the user's settings
-_DISTINCT_COLOURS = 10  # in matplotlib's cycle
+DISTINCT_COLOURS = 10  # in matplotlib's cycle
+_MOST_LETTERS = 26  # of a name beside an axis; more would squeeze the picture
 _LEAST_DIGITS, _ALL_DIGITS = 3, 15
 _MOST_POINTS = 4000  # on a curve: several to a pixel, so more would only slow the drawing
 # Steps. A longer run gets a logarithmic axis, or its first steps, which do most, would merge.
@@ -65,7 +67,7 @@ def legend(ax: Axes, handles: Sequence[Any], **options: Any) -> None:
 
 
 def distinct_colours(count: int) -> list[Any]:
-    if count <= _DISTINCT_COLOURS:
+    if count <= DISTINCT_COLOURS:
         return [f"C{number}" for number in range(count)]
     return list(map(colormaps["turbo"], np.linspace(0, 1, count)))
 
@@ -103,7 +105,19 @@ def labelled(results: Mapping[Any, Result]) -> list[tuple[str, Result, Any]]:
 def names(result: Result) -> tuple[tuple[str, ...], str]:
     """Of the features and of the target."""
     features = result.feature_names or default_names(len(result.coef))
-    return features, result.target_name or "y"
+    return tuple(map(printable, features)), printable(result.target_name or "y")
+
+
+def shortened(name: str) -> str:
+    """Cut in the middle, since a level stands at the end."""
+    half = _MOST_LETTERS // 2
+    return name if len(name) <= _MOST_LETTERS else f"{name[: half - 1]}…{name[-half:]}"
+
+
+def note(ax: Axes, text: str) -> None:
+    """Above the axes, where it leaves room for a title."""
+    if text:
+        ax.set_title(text, loc="right", fontsize="small", color="dimgrey")
 
 
 def drawn_rows(count: int) -> np.ndarray:

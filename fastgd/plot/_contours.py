@@ -12,6 +12,7 @@ from fastgd._options import Settings, cost_options
 from fastgd._plan import objective_of
 from fastgd._result import Result
 from fastgd._status import Status
+from fastgd._text import printable
 from fastgd.plot._canvas import (
     PLAIN,
     Axes,
@@ -23,7 +24,7 @@ from fastgd.plot._canvas import (
     marked,
     names,
 )
-from fastgd.plot._model import thinned
+from fastgd.plot._sample import thinned
 
 _GRID = 240  # points along each axis: smooth even across a narrow valley
 _MOST_ROWS = 25_000  # unless they can be compressed, each point takes a pass over them
@@ -92,16 +93,18 @@ def path(
     labels, d = [*names(chief)[0], "intercept"], len(chief.coef)
     if any(names(each)[0] != names(chief)[0] for each in results):
         raise ValueError("runs that share a picture of their paths must have the same columns")
+    wanted = [] if weights is None else [printable(str(name)) for name in weights]
     if weights is None:
         pair = [0, 1] if d > 1 else [d, 0]
-    elif len(set(weights) & set(labels)) == len(weights) == 2:
-        pair = [labels.index(name) for name in weights]
+    elif len(set(wanted) & set(labels)) == len(wanted) == 2:
+        pair = [labels.index(name) for name in wanted]
     else:
         raise ValueError(f"weights must be two of {', '.join(labels[:_NAMES_IN_ERROR])}")
     ways = [
         _way(each, pair, _BLOW_UP if len(runs) == 1 else _BLOW_UP_BESIDE_OTHERS) for each in results
     ]
-    costs_of = _Slice(chief, thinned(chief, X, y, sample_weight, _MOST_ROWS), pair)
+    sample = thinned(chief, X, y, sample_weight, _MOST_ROWS)
+    costs_of = _Slice(chief, sample.rows, pair)
     lowest = costs_of.lowest()
     ax = axes(ax)
     _draw_contours(costs_of, np.vstack([lowest, *(points for points, _ in ways)]), ax)
@@ -129,8 +132,11 @@ def path(
                 markersize=11,
             )
     marks += ax.plot(*lowest, "k+", markersize=11, label="lowest cost")
+    notes = [f"from {sample.note}"] if sample.note else []
     if d + chief._settings.fit_intercept > 2:
-        ax.set_title("contours with the other weights at their last values", fontsize="small")
+        notes.append("with the other weights at their last values")
+    if notes:
+        ax.set_title("contours " + ",\n".join(notes), fontsize="small")
     ax.set_xlabel(labels[pair[0]], **PLAIN)
     ax.set_ylabel(labels[pair[1]], **PLAIN)
     legend(ax, marks)

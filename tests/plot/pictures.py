@@ -48,6 +48,13 @@ def pixels_of_axes(ax):
 
 def pictures_of(scratch, result, X, y, sample_weight=None, **cost_options):
     """What the library draws of a run, by the command line's names. Of GIFs, only the two ends."""
+    if result.options["optimizer"] == "auto":
+        stills = {
+            "fit.png": plot.fit(result, X, y),
+            "residuals.png": plot.residuals(result, X, y),
+            "coefficients.png": plot.coefficients(result, X, y, sample_weight=sample_weight),
+        }
+        return {name: [pixels_of_axes(ax)] for name, ax in stills.items()}
     stills = {
         "cost.png": plot.cost(result, **cost_options),
         "fit.png": plot.fit(result, X, y),

@@ -7,6 +7,7 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
 from fastgd import plot
+from fastgd.plot import _animation
 from tests.plot.pictures import assert_same_points, legend_of, outline, plane_over, projected, run
 
 
@@ -53,3 +54,31 @@ def test_huge_data_is_thinned_to_rows_from_all_over():
     assert 2000 < len(points) < 4000
     assert_allclose(points, np.column_stack([X, y])[rows])
     assert np.histogram(rows, 10, (0, len(y)))[0].min() > 200
+
+
+def test_an_untuned_line_has_no_start():
+    result, X, y = run(1, learning_rate=None, tol=1e-10)
+    (line,) = plot.fit(result, X, y).lines
+    assert_allclose(line.get_ydata(), result.predict(line.get_xdata()))
+
+
+@pytest.mark.parametrize("container", [lambda X: X, scipy.sparse.csr_array], ids=["frame", "csr"])
+def test_residuals(container):
+    result, X, y = run(2)
+    ax, fitted = plot.residuals(result, container(X), y), result.predict(X)
+    assert_allclose(ax.collections[0].get_offsets(), np.column_stack([fitted, y - fitted]))
+    assert (ax.get_xlabel(), ax.get_title("right")) == ("predicted $^$", "")
+
+
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_a_sample_says_so(d, tmp_path, monkeypatch):
+    result, X, y = run(d, n=30_000)
+    moving = []
+    monkeypatch.setattr(_animation, "_write", lambda _, ax, *rest: moving.append(ax))
+    plot.animate_fit(result, X, y, tmp_path / "fit.gif")
+    still = plot.fit(result, X, y), plot.residuals(result, X, y)
+    count = len(still[1].collections[0].get_offsets())
+    for ax in *still, *moving:
+        assert ax.get_title("right") == f"a sample of {count:,} of the 30,000 rows"
+    assert len(moving) == 1
+    assert "of the 30,000 rows" in plot.path(result, X, y).get_title()

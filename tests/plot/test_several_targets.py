@@ -14,6 +14,8 @@ def test_each_picture_asks_for_one_target(tmp_path):
         (plot.weights, ()),
         (plot.sweep, ()),
         (plot.fit, (X, Y)),
+        (plot.residuals, (X, Y)),
+        (plot.coefficients, (X, Y)),
         (plot.path, (X, Y)),
         (plot.animate_cost, (gif,)),
         (plot.animate_fit, (X, Y, gif)),
