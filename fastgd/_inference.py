@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _COLUMNS = "coef", "stderr", "t", "p", "low", "high"
-_NEAR_ENOUGH = 1e-3  # standard errors: a run that ends so near the best fit stands for it
+_NEAR_ENOUGH = 1e-6  # standard errors: a run that ends so near the best fit stands for it
 _NEARLY_EXACT = 1e-6  # residuals so far below the spread of y may be all that rounding leaves
 
 
@@ -198,11 +198,18 @@ def _squared_scores(
     return np.square(sizes, out=sizes)
 
 
-def _tests_and_intervals(estimates: _Estimates, level: float) -> np.ndarray:
-    """A column for each of `_COLUMNS`."""
+@functools.cache
+def _student_t() -> tuple[Any, Any]:
+    """Its distribution function, and the inverse of that. A plain fit does not wait for them."""
     with holding_interrupts():
         from scipy.special import stdtr, stdtrit
 
+    return stdtr, stdtrit
+
+
+def _tests_and_intervals(estimates: _Estimates, level: float) -> np.ndarray:
+    """A column for each of `_COLUMNS`."""
+    stdtr, stdtrit = _student_t()
     weights, stderr, degrees_of_freedom = estimates
     degrees_of_freedom = max(degrees_of_freedom, 1)  # without any, each `stderr` is NaN
     with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has no errors

@@ -3,6 +3,8 @@
 This is the dual form of least squares and ridge regression (Saunders, Gammerman and Vovk, 1998).
 """
 
+import functools
+
 import numpy as np
 
 from fastgd._cost_model import SERIAL_CELLS, reading_seconds
@@ -21,7 +23,7 @@ from fastgd._linalg.factor import (
     with_ridge,
 )
 from fastgd._linalg.projection import sorted_qr
-from fastgd._linalg.vectors import EPS, Operator, norm
+from fastgd._linalg.vectors import EPS, Operator, inner, norm
 
 # Of the rows' Gram matrix. It is stricter than for columns, as a solve goes through it twice.
 _MAX_CONDITION = 1e9
@@ -39,6 +41,7 @@ class RowSpace:
 
     `rows` is a basis of that span, and `gram` factors its Gram matrix; None if it is orthonormal.
     The inverse is `rows.T @ solve(rows @ vector)`, where `solve` goes through the factor `core`.
+    `errors` holds each column's rounding error, which serves as its unit.
     """
 
     def __init__(
@@ -47,12 +50,14 @@ class RowSpace:
         gram: Factor | None,
         core: Factor,
         solve: Operator,
+        errors: np.ndarray,
         n_threads: int | None,
     ) -> None:
         self._rows = rows if rows.strides[1] == rows.itemsize else np.ascontiguousarray(rows)
         self._threads = 1 if rows.size <= SERIAL_CELLS else threads.usable_threads(n_threads)
         self._gram = gram
         self._solve = solve
+        self._units = np.where(errors > 0, errors, 1.0)
         self.rank = core.rank
         self.condition = max(core.condition, gram.condition if gram else 1.0)
 
@@ -88,22 +93,31 @@ class RowSpace:
         return coef - outside
 
     def undetermined(self) -> np.ndarray:
-        """For each column, whether it is zero or takes part in a dependence.
-
-        What a random vector has outside the span is zero at the other columns alone.
-        """
-        outside: np.ndarray = np.random.default_rng(0).uniform(-1, 1, self._rows.shape[1:])
-        noise = _NOISE_MARGIN * EPS * norm(outside)
-        outside -= self._project(outside)
-        if np.abs(outside).min() <= noise * self.condition:
-            outside -= self._project(outside)  # the second round restores cancelled digits
-        return np.abs(outside) > noise * self.condition**0.5
+        """For each column, whether it is zero or takes part in a dependence."""
+        null, noise = self._null_vector
+        return np.abs(null) > noise
 
     def determines(self, combination: np.ndarray) -> bool:
         """Whether the fitted values fix `combination @ coef`, as they do in the span."""
-        outside = combination - self.minimum_norm(combination)
-        size = norm(combination) + norm(column_norms(self._rows))
-        return norm(outside) <= _NOISE_MARGIN * EPS * self.condition**0.5 * size
+        null, noise = self._null_vector
+        per_unit = self.undetermined() / self._units
+        error = noise * inner(np.abs(combination) + column_norms(self._rows), per_unit)
+        return abs(inner(combination * per_unit, null)) <= error
+
+    @functools.cached_property
+    def _null_vector(self) -> tuple[np.ndarray, float]:
+        """Random coefficients whose fitted values are zero, and the size of their errors.
+
+        Both are multiplied by the columns' units, so that a small column counts as a large one.
+        """
+        coef = np.random.default_rng(0).uniform(-1, 1, self._units.shape) / self._units
+        coef -= self._project(coef)
+        null = coef * self._units
+        noise = _NOISE_MARGIN * EPS * max(norm(null), 1.0)
+        if np.abs(null).min() <= noise * self.condition:
+            coef -= self._project(coef)  # the second round restores cancelled digits
+            null = coef * self._units
+        return null, noise * self.condition**0.5
 
 
 def by_gram(
@@ -130,7 +144,9 @@ def by_gram(
         if ridged is None:
             return None
         core = ridged
-    return RowSpace(rows, factor, core, lambda vector: factor.solve(core.solve(vector)), n_threads)
+    return RowSpace(
+        rows, factor, core, lambda vector: factor.solve(core.solve(vector)), errors, n_threads
+    )
 
 
 def _column_blocks(rows: np.ndarray) -> list[slice]:
@@ -184,7 +200,7 @@ def _by_remainders(
         in_basis = basis.half_solve(by_row)
         return basis.back_solve(core.solve(in_basis))
 
-    return RowSpace(rows, basis, core, solve, n_threads)
+    return RowSpace(rows, basis, core, solve, errors, n_threads)
 
 
 def _dependences(rows: np.ndarray, trusted: Factor, doubtful: np.ndarray) -> np.ndarray:
@@ -210,9 +226,10 @@ def _exceeds_rounding(null: np.ndarray, rows: np.ndarray, errors: np.ndarray) ->
 
 def by_orthogonal_basis(rows: np.ndarray, ridge: float, n_threads: int | None) -> RowSpace:
     """The safe way, where a ridge makes the answer unique."""
+    errors = EPS * column_norms(rows)
     basis, triangle, _ = sorted_qr(rows.T)
     core = _factor_of(triangle.T, ridge)
-    return RowSpace(basis.T, None, core, core.solve, n_threads)
+    return RowSpace(basis.T, None, core, core.solve, errors, n_threads)
 
 
 def _factor_of(coordinates: np.ndarray, ridge: float) -> Factor:
