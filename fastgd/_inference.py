@@ -121,7 +121,8 @@ def _estimates(objective: Objective, weights: np.ndarray, robust: bool) -> _Esti
     if is_unique.any():
         weights, rmse = _best_fit(objective, inverse, weights)
         if spare > 0 and not _only_interpolates(objective, rmse, count):
-            if robust and rmse:
+            is_exact = rmse <= EPS**2 * objective.coordinates.target_spread  # nothing to weigh by
+            if robust and not is_exact:
                 variances = _robust_variances(objective, inverse, weights, rmse)
             else:
                 variances = np.append(inverse.diagonal(), 1 + inner(centre, inverse.solve(centre)))

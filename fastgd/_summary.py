@@ -21,6 +21,7 @@ _NAMED_LEVELS = 3  # of one category, where the columns are more than that
 _DIGITS, _MOST_DIGITS = 6, 10  # of an untuned fit; the default `tol` vouches for no more
 _RUN_DIGITS = 12  # of steps at a rate, which people compare with their own
 _SPARE_DIGITS = 2  # beyond those that the data settles
+_NOISE, _NOISE_DIGITS = 1e-14, 1  # of an exact fit's largest weight: about what it leaves of a zero
 _STDERR_DIGITS, _P_DIGITS = 5, 3
 _LEAST_P = 1e-16  # a smaller one says more of the assumptions than of the data
 
@@ -163,7 +164,7 @@ def _errors(inference: Any) -> Facts:
 
 def _digits(run: Run) -> int:
     """Enough that rounding the weights moves the fit far less than its own error does."""
-    if not (run.rmse > 0 and run.r2 < 1):
+    if not (is_untuned(run) and run.rmse > 0 and run.r2 < 1):
         return _MOST_DIGITS
     size = max(abs(run.intercept) / run.rmse, (1 - run.r2) ** -0.5, 1.0)  # over the residuals'
     settled = min(math.log10(size * run.n_rows**0.5), _MOST_DIGITS)
@@ -172,6 +173,17 @@ def _digits(run: Run) -> int:
 
 def _column(heading: str, values: Iterable[float], digits: int) -> list[str]:
     return [heading, *on_the_point(readable(value, digits) for value in values)]
+
+
+def _final_weights(heading: str, run: Run, count: int) -> list[str]:
+    """Noise is not shown as zero: it could be the coefficient of a column in huge units."""
+    weights, digits = weights_of(run), _digits(run)
+    noise = _NOISE * np.abs(weights).max() if run.r2 == 1 else 0.0
+    texts = (
+        readable(weight, _NOISE_DIGITS if abs(weight) < noise else digits)
+        for weight in weights[:count]
+    )
+    return [heading, *on_the_point(texts)]
 
 
 def _table(columns: Sequence[Sequence[str]], left_out: int) -> Table:
@@ -196,14 +208,14 @@ def _first_and_last(run: Run, most: int) -> Table:
 
 
 def _estimates(run: Run, inference: Any, most: int, heading: str = "Estimate") -> Table:
-    names, digits = weight_names(run, most), _digits(run)
-    first, last = (weights_of(run, row)[: len(names)] for row in (0, -1))
+    names = weight_names(run, most)
+    first = weights_of(run, 0)[: len(names)]
     columns = [["Weight", *names]]
     if first.any():
         columns.append(_column("Initial", first, _DIGITS))
-    columns.append(_column(heading, last, digits))
+    columns.append(_final_weights(heading, run, len(names)))
     if inference is not None:
-        columns += _uncertainties(inference.iloc[: len(names)], digits)
+        columns += _uncertainties(inference.iloc[: len(names)], _digits(run))
     return _table(columns, len(run.coef) - most)
 
 
@@ -278,8 +290,7 @@ def _side_by_side(runs: list[Run], labels: Names, most: int) -> Table:
     names = weight_names(runs[0], most)
     columns = [["Weight", *names]]
     for run, label in zip(runs[:_SHOWN_TARGETS], labels, strict=False):
-        digits = _digits(run) if is_untuned(run) else _MOST_DIGITS
-        columns.append(_column(label, weights_of(run)[: len(names)], digits))
+        columns.append(_final_weights(label, run, len(names)))
     if len(runs) > _SHOWN_TARGETS:
         columns.append(["..."] * len(columns[0]))
     return _table(columns, len(runs[0].coef) - most)

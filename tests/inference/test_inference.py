@@ -319,3 +319,13 @@ def test_other_data_is_refused():
 def test_a_bad_level_is_refused(level):
     with pytest.raises((ValueError, TypeError), match="level must"):
         fastgd.fit(X, y).inference(X, y, level=level)
+
+
+@pytest.mark.parametrize("container", [scipy.sparse.csr_array, da.from_array, pd.DataFrame])
+def test_each_of_several_targets_knows_its_data(container):
+    Y = np.column_stack([y, A * y])
+    fits = fastgd.fit(container(X), Y, sample_weight=WEIGHT)
+    found = fits[1].inference(container(X), Y[:, 1], WEIGHT)
+    assert_allclose(found, by_statsmodels(X, Y[:, 1], WEIGHT), rtol=1e-9)
+    with pytest.raises(ValueError, match="needs the training data"):
+        fits[0].inference(container(X), Y[:, 1], WEIGHT)

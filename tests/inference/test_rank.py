@@ -98,7 +98,7 @@ def test_many_levels_are_counted():
 def test_penalties():
     assert fastgd.fit(SHORT, y, l2=1e-3).rank is None
     assert "unique" not in fastgd.fit(*noisy(20, 50), l2=1e-3).summary()
-    lasso = fastgd.fit(SHORT, y, l1=1e-3, optimizer="gd", max_iter=3, tol=0)
+    lasso = fastgd.fit(SHORT, y, l1=1e-3, engine="gram")
     assert fact(lasso, "Rank").endswith("not unique without the penalty")
 
 

@@ -50,6 +50,8 @@ def test_an_untuned_fit_shows_six_digits_on_one_point():
 def test_an_exact_fit_shows_no_noise():
     report = fastgd.fit(X, 0.1 + X @ [3, 1 / 3, -2.5]).summary()
     assert [value for _, value in table_in(report)[1:]] == ["0.1", "3", "0.3333333333", "-2.5"]
+    _, *rows = table_in(fastgd.fit(X, 2 * X["a"]).summary())
+    assert all(re.fullmatch(r"0|2|-?\de-\d+", value) for _, value in rows)
 
 
 def test_the_printed_weights_predict_as_the_model_does():
