@@ -50,11 +50,11 @@ class Elimination:
         weight = level_weights.sum()
         of_baseline, shares = level_weights[0] / weight, level_weights[1:] / weight
         self.scale = np.sqrt(shares + ridge)
-        self._inverse_scale = np.divide(1, self.scale, np.zeros(len(span)), where=self.scale > 0)
-        self._of_constant = shares * self._inverse_scale**2  # its regression on the levels
+        self.inverse_scale = np.divide(1, self.scale, np.zeros(len(span)), where=self.scale > 0)
+        self._of_constant = shares * self.inverse_scale**2  # its regression on the levels
 
         # What they leave of the constant, as sums that cancel no digits.
-        left = np.append(1.0, ridge * self._inverse_scale**2)
+        left = np.append(1.0, ridge * self.inverse_scale**2)
         pivot = of_baseline + inner(shares, left[1:])
         self.is_constant_dependent = has_constant and not of_baseline and pivot < _NO_PIVOT
         self.pivot = pivot if has_constant and not self.is_constant_dependent else 0.0
@@ -62,7 +62,7 @@ class Elimination:
         self.rows = by_level
         if ridge:
             by_level[:, 0] = self._times(left)
-        by_level *= np.append(self._inverse_root, self._inverse_scale) / weight
+        by_level *= np.append(self._inverse_root, self.inverse_scale) / weight
 
     def _launch(self, twins: Twins, vector: np.ndarray, length: int) -> np.ndarray:
         seconds, out = reading_seconds(self.rows.size), aligned_zeros(1, max(length, 1))[0]
@@ -94,7 +94,7 @@ class Elimination:
         """Forward substitution: its result by level, and what is left for the other columns."""
         of_levels = gradient[self.levels]
         of_constant = -inner(self._of_constant, of_levels) * self._inverse_root
-        half = np.append(of_constant, of_levels * self._inverse_scale)
+        half = np.append(of_constant, of_levels * self.inverse_scale)
         return half, gradient[self.columns] - self._times(half)
 
     def back(self, half: np.ndarray | float, coef: np.ndarray) -> np.ndarray:
@@ -107,7 +107,7 @@ class Elimination:
         whole = np.zeros((self.d, *coef.shape[1:]))
         whole[self.columns] = coef
         whole[self.levels] = (
-            left[..., 1:] * self._inverse_scale - of_constant * self._of_constant
+            left[..., 1:] * self.inverse_scale - of_constant * self._of_constant
         ).T
         return whole
 
@@ -116,7 +116,7 @@ class SchurFactor:
     """An `Elimination`, and a `Factor` of its complement. It answers as a `Factor` of all would."""
 
     def __init__(self, elimination: Elimination, rest: Factor) -> None:
-        self._elimination, self._rest = elimination, rest
+        self._elimination, self.rest = elimination, rest
         self.scale = np.zeros(elimination.d)
         self.scale[elimination.levels] = elimination.scale
         self.scale[elimination.columns] = rest.scale
@@ -127,34 +127,62 @@ class SchurFactor:
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         """A `step` with `H @ step = gradient`."""
         half, left = self._elimination.forward(gradient)
-        return self._elimination.back(half, self._rest.solve(left))
+        return self._elimination.back(half, self.rest.solve(left))
 
     def solve_columns(self, gradients: np.ndarray) -> np.ndarray:
         return np.column_stack([self.solve(gradient) for gradient in gradients.T])
 
-    @functools.cached_property
-    def _null_space(self) -> tuple[np.ndarray, np.ndarray]:
-        """The columns in a dependence, and their coefficients in each."""
+    def inverse_parts(self) -> tuple[np.ndarray, np.ndarray]:
+        """A diagonal and a tall matrix B: `solve` multiplies by that diagonal plus `B @ B.T`."""
         elimination = self._elimination
-        vectors = elimination.back(0.0, self._rest.null_vectors())
+        diagonal = np.zeros(len(self.scale))
+        diagonal[elimination.levels] = elimination.inverse_scale**2
+        root = elimination.back(0.0, self.rest.inverse_root())
+        if elimination.pivot:
+            unit = np.eye(1, elimination.rows.shape[1])[0]  # in the place of the constant
+            of_constant = elimination.back(unit, np.zeros(len(elimination.columns)))
+            root = np.column_stack([root, of_constant])
+        return diagonal, root
+
+    @functools.cached_property
+    def _null_space(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The columns in a dependence, their scaled shares in each, and the noise of those."""
+        elimination = self._elimination
+        vectors = elimination.back(0.0, self.rest.null_vectors())
         if elimination.is_constant_dependent:
             of_levels = np.zeros(len(self.scale))
             of_levels[elimination.levels] = elimination.scale > 0
             vectors = np.column_stack([vectors, of_levels])
-        scaled = without_noise(vectors * self.scale[:, None], self._rest.noise * self.condition)
-        columns = np.flatnonzero(scaled.any(axis=1))
-        return columns, scaled[columns] / self.scale[columns, None]
+        vectors *= self.scale[:, None]
+        shares, floor = without_noise(vectors, self.rest.noise * self.condition)
+        columns = np.flatnonzero(shares.any(axis=1))
+        return columns, shares[columns], floor
+
+    def undetermined(self) -> np.ndarray:
+        """For each column, whether it is zero or takes part in a dependence."""
+        mask = self.scale == 0
+        mask[self._null_space[0]] = True
+        return mask
+
+    def determines(self, combination: np.ndarray) -> bool:
+        """Whether the fitted values fix `combination @ coef`."""
+        if combination[self.scale == 0].any():
+            return False
+        columns, shares, floor = self._null_space
+        scaled = combination[columns] / self.scale[columns]
+        return bool((np.abs(scaled @ shares) <= floor * (1 + np.abs(scaled) @ (shares != 0))).all())
 
     @functools.cached_property
     def _projection(self) -> Operator:
-        return off_span(self._null_space[1])
+        columns, shares, _ = self._null_space
+        return off_span(shares / self.scale[columns, None])
 
     def minimum_norm(self, coef: np.ndarray) -> np.ndarray:
         """The coefficients of minimum norm with the same fitted values."""
         if self.rank == len(coef):
             return coef
         projected = np.where(self.scale > 0, coef, 0.0)
-        columns, _ = self._null_space
+        columns = self._null_space[0]
         if len(columns):
             projected[columns] = self._projection(coef[columns])
         return projected

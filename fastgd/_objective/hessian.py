@@ -87,8 +87,18 @@ class Hessian:
 
     @property
     def is_factored(self) -> bool:
-        known = vars(self)
-        return "exact" in known or "factored" in known or known.get("by_levels") is not None
+        return self.known_inverse is not None
+
+    @property
+    def known_inverse(self) -> Preconditioner | None:
+        """Of those that have been worked out, the best."""
+        known = vars(self)  # where a `cached_property` keeps its value
+        return known.get("exact") or known.get("by_levels") or known.get("factored")
+
+    @property
+    def whole(self) -> Preconditioner:
+        """An exact inverse in either form."""
+        return self.by_levels or self.exact
 
     @functools.cached_property
     def by_levels(self) -> Preconditioner | None:

@@ -43,8 +43,8 @@ class SharedHessian(Hessian):
         return super().root if is_own else self._shared.root
 
     @property
-    def is_factored(self) -> bool:
-        return self._shared.is_factored
+    def known_inverse(self) -> Preconditioner | None:
+        return super().known_inverse or self._shared.known_inverse
 
     @functools.cached_property
     def by_levels(self) -> Preconditioner | None:

@@ -6,7 +6,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg
 import scipy.sparse
+import statsmodels.api as sm
 from scipy.sparse.linalg import lsqr
 
 import fastgd
@@ -154,6 +156,7 @@ VARIANTS = {
     "only such a column": lambda X: X[["c1"]].assign(population=np.sqrt(ZIP + 1.0)),
     "constant": lambda X: X.assign(one=0.1),
     "a copy": lambda X: X.assign(copy=2 * X.x0),
+    "a square": lambda X: X.assign(near=X.x0 + 1e-4 * X.x0**2),
     "float32": lambda X: X.astype({"x0": "float32"}),
 }
 
@@ -226,6 +229,36 @@ def test_dependent_categories_get_the_minimum_norm_where_steps_alone_would_be_qu
     X, y = table(n, levels)
     X["coarse"] = pd.Categorical(X.c0.cat.codes // 10)
     np.testing.assert_allclose(fastgd.fit(X, y).coef, least_squares(X, y)[1], atol=1e-7)
+
+
+@pytest.mark.parametrize("robust", [False, True])
+@pytest.mark.parametrize(
+    ("variant", "fit_intercept"),
+    [(name, True) for name in ("plain", "alone", "nested", "constant", "a copy", "a square")]
+    + [("plain", False)],
+)
+def test_standard_errors_by_elimination(variant, fit_intercept, robust, eliminations):
+    X, y = VARIANTS[variant](MANY[0]), MANY[1]
+    weight = np.random.default_rng(2).lognormal(size=len(y))
+    result = fastgd.fit(X, y, sample_weight=weight, fit_intercept=fit_intercept)
+    found = result.inference(X, y, weight, robust=robust)
+    assert len(eliminations) == 2 and None not in eliminations
+
+    dense = one_hot(X, fit_intercept=fit_intercept)
+    cells = dense.to_numpy(float)
+    design = np.column_stack([np.ones(len(y)), cells]) if fit_intercept else cells
+    lengths = np.linalg.norm(design, axis=0)
+    _, singular, right = np.linalg.svd(design / lengths, full_matrices=False)
+    null = right[singular < 1e-11]
+    is_unique = (null**2).sum(axis=0) < 1e-12
+    assert result.rank == len(right) - len(null) - fit_intercept
+    np.testing.assert_array_equal(found.stderr.notna(), is_unique)
+
+    kept = np.delete(np.arange(len(right)), scipy.linalg.qr(null, pivoting=True)[2][: len(null)])
+    model = sm.WLS(y, (design / lengths)[:, kept], weight)
+    expected = model.fit(cov_type="HC1" if robust else "nonrobust").bse / lengths[kept]
+    stderr = found.stderr.to_numpy()[kept]
+    np.testing.assert_allclose(stderr[is_unique[kept]], expected[is_unique[kept]], rtol=1e-7)
 
 
 def test_an_eliminated_fit_resumes_with_the_same_bits():
