@@ -3,22 +3,13 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-MISSING = frozenset(
-    {"", "?", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"}
-)
-# A number, or what was meant as one: "1,234.5", "(3)", "$5", "12 kg". Not a date or a code.
-NUMBER_LIKE = re.compile(
-    r"[-+(<>~$€£\u2212]{0,2} ?(?:\d+(?:\.\d*|,\d+)?|[.,]\d+"
-    r"|\d{1,3}(?:[.,'\u00a0\u202f ]\d{3})+(?:[.,]\d+)?)"
-    r"(?:[eE][-+]?\d+)?(?:[-)%€]|\s[^\s\d]{1,4})?"
-)
+from fastgd._cli.numerals import GAPS_AMONG_NUMBERS, Marks, form_of, shown_decimals
+
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\d*[.,]\d+)(?:[eE][-+]?\d+)?")
-_LAST_MARK = re.compile(r"([.,])\d+[^.,]*$")
-_GROUPS_OF_THREE = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")  # such as 1,234
 
 _SEPARATORS = ",\t;| "  # of those with equal merit, the first is taken
 # A column is numeric if over a third of its values are numbers. Stray words then get an error
@@ -26,6 +17,7 @@ _SEPARATORS = ",\t;| "  # of those with equal merit, the first is taken
 _NUMBER_VOTE, _WORD_VOTE = 2, -1
 _ENOUGH_NUMBERS = 2  # to be taken for data: a feature and a target
 _SURELY_NUMBERING = 4  # cells that run 0, 1, 2, ...; a shorter run could well be data
+_LONGEST_UNIT = 3  # in letters
 _MOST_CELLS_IN_NOTE = 2  # above a table, such as "Author, name"
 
 
@@ -36,7 +28,7 @@ class Row(NamedTuple):
 
 class Layout(NamedTuple):
     separator: str  # a space stands for any run of blanks
-    decimal: str
+    marks: Marks
     names: list[str] | None
     skipped_lines: int  # above the data
     skipped_records: int  # fewer, if quoted cells span lines
@@ -52,8 +44,14 @@ class _Contents(NamedTuple):
     words: int
 
 
+def _is_number(cell: str) -> bool:
+    """Not `1stFloor` or `2020 sales`, which are more likely names."""
+    form = form_of(cell)
+    return form is not None and not form.is_joined and len(form.unit) <= _LONGEST_UNIT
+
+
 def count_numbers(cells: Iterable[str]) -> int:
-    return sum(1 for cell in cells if NUMBER_LIKE.fullmatch(cell))
+    return sum(map(_is_number, cells))
 
 
 def _cells_in(row: Row, columns: list[int]) -> list[str]:
@@ -61,7 +59,7 @@ def _cells_in(row: Row, columns: list[int]) -> list[str]:
 
 
 def _contents(row: Row, numeric: list[int]) -> _Contents:
-    cells = [cell for cell in _cells_in(row, numeric) if cell not in MISSING]
+    cells = [cell for cell in _cells_in(row, numeric) if cell not in GAPS_AMONG_NUMBERS]
     numbers = count_numbers(cells)
     return _Contents(numbers, words=len(cells) - numbers)
 
@@ -96,12 +94,12 @@ def _later_half(rows: list[Row]) -> list[Row]:
     return rows[len(rows) // 2 :]
 
 
-def _numeric_columns(rows: list[Row], pattern: re.Pattern[str] = NUMBER_LIKE) -> list[int]:
+def _numeric_columns(rows: list[Row], is_number: Callable[[str], object] = _is_number) -> list[int]:
     votes: Counter[int] = Counter()
     for row in _later_half(rows):
         for j, cell in enumerate(row.cells):
-            if cell not in MISSING:
-                votes[j] += _NUMBER_VOTE if pattern.fullmatch(cell) else _WORD_VOTE
+            if cell not in GAPS_AMONG_NUMBERS:
+                votes[j] += _NUMBER_VOTE if is_number(cell) else _WORD_VOTE
     return sorted(j for j, total in votes.items() if total > 0)
 
 
@@ -118,37 +116,18 @@ def _find_separator(lines: list[str]) -> str:
         rows, most_fields = _rows(lines, separator)
         if not rows:
             return (-1,)
-        pattern = _PLAIN if separator == " " else NUMBER_LIKE
-        numeric = len(_numeric_columns(rows, pattern))
+        numeric = len(_numeric_columns(rows, _PLAIN.fullmatch if separator == " " else _is_number))
         is_rare = separator not in ", " and most_fields > 1
         return min(numeric, _ENOUGH_NUMBERS), is_rare, numeric / _usual_width(rows)
 
     return max(_SEPARATORS, key=merit)
 
 
-def _find_decimal(rows: list[Row], separator: str) -> str:
-    cells = [(row.line, cell) for row in rows for cell in row.cells if NUMBER_LIKE.fullmatch(cell)]
-    sure = {".": 0, ",": 0}
-    doubtful: dict[str, tuple[int, str]] = {}  # for each mark, where it first might be thousands
-    for line, cell in cells:
-        found = _LAST_MARK.search(cell)
-        if found is None:
-            continue
-        mark = found[1]
-        has_both_marks = "," in cell and "." in cell
-        if _GROUPS_OF_THREE.fullmatch(cell) and not has_both_marks:
-            doubtful.setdefault(mark, (line, cell))
-        else:
-            sure[mark] += 1
-    if any(sure.values()):
-        return max(sure, key=sure.__getitem__)
-    for mark, (line, cell) in doubtful.items():
-        if mark == "," or separator == ";":
-            raise ValueError(
-                f"line {line}: {cell!r} could be a fraction or thousands. "
-                f"Say which with --decimal '{mark}' or --thousands '{mark}'"
-            )
-    return "."
+def _find_marks(rows: list[Row], numeric: list[int], separator: str) -> Marks:
+    """The file has a decimal mark if all the numbers that show one agree."""
+    shown = shown_decimals(form_of(cell) for row in rows for cell in _cells_in(row, numeric))
+    decimal = next(iter(shown)) if len(shown) == 1 else None
+    return Marks(decimal, doubts_point=separator == ";" or "," in shown)
 
 
 def _is_numbering(row: Row, below: list[Row], numeric: list[int]) -> bool:
@@ -244,15 +223,13 @@ def _given_header(rows: list[Row], numeric: list[int], line: int) -> tuple[Row |
         raise ValueError(f"--header {line} names a line that is empty or not near the top")
     for row in rows:
         cells = _cells_in(row, numeric)
-        has_data = any(map(NUMBER_LIKE.fullmatch, cells)) or (cells and MISSING.issuperset(cells))
+        has_data = count_numbers(cells) or (cells and GAPS_AMONG_NUMBERS.issuperset(cells))
         if row.line > line and has_data:
             return header, row.line
     return header, line + 1
 
 
-def find_layout(
-    lines: list[str], separator: str | None, decimal: str | None, header_line: int | None
-) -> Layout:
+def find_layout(lines: list[str], separator: str | None, header_line: int | None) -> Layout:
     """Whatever is given is taken as it is; `header_line` 0 means that there is no header."""
     separator = separator or _find_separator(lines)
     rows, most_fields = _rows(lines, separator)
@@ -283,7 +260,7 @@ def find_layout(
     breaks = sum(_line_breaks(row) for row in rows if row.line < first_line)
     return Layout(
         separator=separator,
-        decimal=decimal or _find_decimal(data, separator),
+        marks=_find_marks(data, numeric, separator),
         names=names,
         skipped_lines=skipped_lines,
         skipped_records=skipped_lines - breaks,
@@ -325,14 +302,3 @@ def _are_misaligned(names: list[str], data: list[Row]) -> bool:
     has_unnamed = any(j in filled and j > first and not name for j, name in enumerate(names))
     has_unused = any(j not in filled and name for j, name in enumerate(names))
     return has_unnamed and has_unused
-
-
-def check_thousands(lines: list[str], layout: Layout, mark: str) -> None:
-    """pandas drops the mark wherever it stands, which would turn `1,5` into 15."""
-    misplaced = re.compile(rf"[-+]?\d+{re.escape(mark)}(?:\d{{1,2}}|\d{{4,}})")
-    rows, _ = _rows(lines, layout.separator)
-    data = [row for row in rows if row.line > layout.skipped_lines]
-    for row in data:
-        for cell in row.cells:
-            if misplaced.fullmatch(cell):
-                raise ValueError(f"line {row.line}: in {cell!r}, {mark!r} does not mark thousands")

@@ -1,21 +1,29 @@
 """Reading a file, of any supported kind, into a `Table`."""
 
 import argparse
+import base64
 import csv
+import functools
 import io
 import itertools
+import lzma
+import math
 import re
 import sys
+import tarfile
 import warnings
 import zipfile
+import zlib
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import pandas as pd
+from pandas.io.common import get_handle
 
-from fastgd._cli.layout import MISSING, Layout, check_thousands, count_numbers, find_layout
-from fastgd._cli.table import Table, nearest_floats
+from fastgd._cli.layout import Layout, count_numbers, find_layout
+from fastgd._cli.numerals import GAPS, OTHER_MARK, Marks
+from fastgd._cli.table import Table
 from fastgd._extras import require
 
 # The head of a file shows its layout. A longer one gets past longer titles, but is parsed in
@@ -31,102 +39,182 @@ _CELL_BETWEEN_BLANKS = re.compile(r'"[^"]*"|\S+')
 # Before 3.1, pandas' default parser keeps 17 digits, leading zeros among them, and rounds badly.
 _PANDAS_VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
 _EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS_VERSION < (3, 1) else {}
+_NO_MARK = "\x01"  # as pandas' decimal mark, it leaves every fraction as text
+_WORKBOOK_ENGINES = {".xlsx": "openpyxl", ".xlsm": "openpyxl", ".xls": "xlrd"}
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zip", ".tar")
+_DAMAGE = (EOFError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
+
+
+class _Text(NamedTuple):
+    """Text that can be read more than once."""
+
+    content: Path | bytes
+    encoding: str = "utf-8"
+
+    def open(self) -> TextIO:
+        if isinstance(self.content, Path):
+            return self.content.open(encoding=self.encoding)
+        return io.TextIOWrapper(io.BytesIO(self.content), self.encoding)
+
+    def lines(self, wanted: set[int]) -> dict[int, str]:
+        """By their numbers, from 1."""
+        with self.open() as file:
+            numbered = enumerate(itertools.islice(file, max(wanted, default=0)), 1)
+            return {line: text for line, text in numbered if line in wanted}
 
 
 def read_table(path: str, flags: argparse.Namespace) -> Table:
     """`-` is standard input. Every error names the file."""
-    is_stdin = path == "-"
-    source = "standard input" if is_stdin else path
+    source = "standard input" if path == "-" else path
     suffix = Path(path).suffix.lower()
-    is_workbook = suffix in (".xlsx", ".xlsm")
     try:
-        if flags.sheet is not None and not is_workbook:
-            raise ValueError("--sheet is for xlsx workbooks")
+        if suffix in _WORKBOOK_ENGINES:
+            return _read_workbook(path, _WORKBOOK_ENGINES[suffix], flags)
+        if flags.sheet is not None:
+            raise ValueError("--sheet is for workbooks")
         if suffix in (".parquet", ".pq"):
-            return _read_parquet(path)
-        if is_workbook:
-            return _read_text(source, _sheet_as_text(path, flags.sheet), flags, ",")
-        descriptor = sys.stdin.fileno() if is_stdin else path
-        with open(descriptor, encoding=flags.encoding, closefd=not is_stdin) as file:
-            if not is_stdin and Path(path).stat().st_size > _LARGE_BYTES:
-                return _read_text(source, file, flags, flags.sep)
-            text = io.StringIO(file.read().removeprefix(_BYTE_ORDER_MARK))
-            return _read_text(source, text, flags, flags.sep)
+            return _read_parquet(path, flags)
+        text = _load_text(path, flags.encoding)
+        layout = find_layout(_read_head(text, flags.header), flags.sep, flags.header)
+        return _read_text(source, text, layout, flags)
     except UnicodeError as error:
         raise ValueError(
-            f"{source} is not {flags.encoding.upper()} text. "
-            "Name its encoding with --encoding, such as cp1252 or utf-16, or unpack it first"
+            f"{source} is not {flags.encoding.upper()} text. If it is text, "
+            "name its encoding with --encoding, such as cp1252 or utf-16"
         ) from error
-    except (ValueError, KeyError, SyntaxError, csv.Error, zipfile.BadZipFile) as error:
+    except (ValueError, KeyError, SyntaxError, csv.Error, *_DAMAGE) as error:
         raise ValueError(f"{source}: {error}") from error
 
 
-def _read_parquet(path: str) -> Table:
-    require("pyarrow", "parquet")
-    frame = pd.read_parquet(Path(path).resolve(strict=True))  # a path, never a URL
+def _given_marks(flags: argparse.Namespace) -> Marks | None:
+    if not flags.decimal and not flags.thousands:
+        return None
+    if flags.decimal == flags.thousands:
+        raise ValueError("--decimal and --thousands name the same mark")
+    decimal = flags.decimal or OTHER_MARK.get(flags.thousands, ".")
+    return Marks(decimal, is_given=True, thousands=flags.thousands)
+
+
+def _read_parquet(path: str, flags: argparse.Namespace) -> Table:
+    arrow = require("pyarrow", "parquet")
+    file = Path(path).resolve(strict=True)  # a path, never a URL
+    frame = pd.read_parquet(file)
+    # Arrow gives back a dictionary of numbers as plain numbers, but keeps the writer's types.
+    facts = require("pyarrow.parquet", "parquet").read_metadata(file) if file.is_file() else None
+    if schema := facts and (facts.metadata or {}).get(b"ARROW:schema"):
+        fields = arrow.ipc.read_schema(arrow.py_buffer(base64.b64decode(schema)))
+        typed = {field.name for field in fields if arrow.types.is_dictionary(field.type)}
+        frame = frame.astype({name: "category" for name in frame if str(name) in typed})
     names = list(map(str, frame.columns))
     frame = frame.set_axis(range(len(names)), axis="columns")
     frame = frame.set_axis(range(1, len(frame) + 1), axis="index")
-    return Table(path, frame, names, row_word="row")
+    for j in _untyped_columns(frame):  # such as lists, which cannot be compared
+        frame[j] = frame[j].map(str, na_action="ignore")
+    return Table(path, frame, names, flags, _given_marks(flags) or Marks(), row_word="row")
 
 
-def _sheet_as_text(path: str, sheet: str | None) -> TextIO:
+def _untyped_columns(frame: pd.DataFrame) -> list[int]:
+    """Those of Python objects that are not all of one plain type."""
+    objects = frame.dtypes.index[frame.dtypes.map(pd.api.types.is_object_dtype).astype(bool)]
+    return [j for j in objects if pd.api.types.infer_dtype(frame[j]).startswith(("mixed", "unk"))]
+
+
+def _read_workbook(path: str, engine: str, flags: argparse.Namespace) -> Table:
     """Sheets have titles and gaps just as text files do, so they take the same road."""
-    require("openpyxl", "excel")
-    with open(path, "rb") as file:
-        options = {"header": None, "dtype": object, "na_filter": False, "engine": "openpyxl"}
-        cells = pd.read_excel(file, sheet or 0, **options)
-    return io.StringIO(cells.to_csv(header=False, index=False), newline=None)
+    library = require(engine, "excel")
+    options: dict[str, Any] = {"header": None, "dtype": object, "na_filter": False}
+    damage: tuple[type[Exception], ...] = ()
+    if engine == "xlrd":
+        options["engine_kwargs"] = {"logfile": io.StringIO()}  # or it writes among the results
+        damage = (library.XLRDError, library.compdoc.CompDocError, IndexError)
+    with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):  # on styles
+        try:
+            cells = pd.read_excel(file, flags.sheet or 0, engine=engine, **options)
+        except damage as error:
+            raise ValueError(f"it is not an xls workbook that can be read ({error})") from error
+    marks = _given_marks(flags) or Marks()
+    decimal = marks.decimal or "."
+
+    def spelled(cell: object) -> object:
+        """A last zero keeps a number such as 1.234 from being taken for thousands."""
+        if isinstance(cell, float) and math.isfinite(cell):
+            return re.sub(r"\.\d{3}$", r"\g<0>0", repr(cell)).replace(".", decimal)
+        return str(cell)
+
+    text = _as_text(cells.map(spelled).to_csv(header=False, index=False).encode(), "utf-8")
+    layout = find_layout(_read_head(text, flags.header), ",", flags.header)
+    return _read_text(path, text, layout._replace(marks=marks), flags)
 
 
-def _read_head(file: TextIO) -> list[str]:
-    """The first lines. Those past the end of the file are empty."""
-    head = [file.readline().removeprefix(_BYTE_ORDER_MARK)]
-    while len(head) < _MOST_HEAD_LINES:
-        if len(head) >= _LEAST_HEAD_LINES and sum(map(len, head)) >= _MOST_HEAD_CHARACTERS:
-            break
-        for _ in range(_LINES_AT_ONCE):
-            head.append(file.readline())
-    return head
+def _load_text(path: str, encoding: str) -> _Text:
+    if path == "-":
+        return _as_text(sys.stdin.buffer.read(), encoding)
+    file = Path(path).absolute()  # a path, never a URL
+    if file.suffix.lower() in _COMPRESSED:
+        with get_handle(file, "rb", compression="infer", is_text=False) as unpacked:
+            return _as_text(unpacked.handle.read(), encoding)
+    if Path(path).stat().st_size > _LARGE_BYTES:
+        return _Text(file, encoding)
+    return _as_text(file.read_bytes(), encoding)
 
 
-def _read_text(
-    source: str, file: TextIO, flags: argparse.Namespace, separator: str | None
-) -> Table:
-    head = _read_head(file)
-    decimal = flags.decimal
-    if flags.thousands and not decimal:
-        decimal = "," if flags.thousands == "." else "."
-    layout = find_layout(head, separator, decimal, flags.header)
-    if flags.thousands:
-        check_thousands(head, layout, flags.thousands)
-    frame = _parse(file, layout, flags)
+def _as_text(content: bytes, encoding: str) -> _Text:
+    with _Text(content, encoding).open() as file:  # this gives every line the same ending
+        return _Text(file.read().removeprefix(_BYTE_ORDER_MARK).encode())
+
+
+def _read_head(text: _Text, header_line: int | None) -> list[str]:
+    """The first lines, well past any given header. Those past the end of the file are empty."""
+    with text.open() as file:
+        above = list(itertools.islice(file, max((header_line or 1) - 1, 0)))
+        head: list[str] = []
+        while len(head) < _MOST_HEAD_LINES:
+            if len(head) >= _LEAST_HEAD_LINES and sum(map(len, head)) >= _MOST_HEAD_CHARACTERS:
+                break
+            head.extend(file.readline() for _ in range(_LINES_AT_ONCE))
+    first, *rest = above + head
+    return [first.removeprefix(_BYTE_ORDER_MARK), *rest]
+
+
+def _read_text(source: str, text: _Text, layout: Layout, flags: argparse.Namespace) -> Table:
+    layout = layout._replace(marks=_given_marks(flags) or layout.marks)
+    frame = _parse(text, layout)
+    lines = frame.index
     for j in range(layout.width, frame.shape[1]):
         surplus = frame.pop(j)  # trailing separators make fields, which must be blank
         for line, cell in surplus.dropna().items():
             if str(cell).strip():
                 raise _wrong_width(line, "more", layout)
-    frame = _without_blank_lines(frame, file, layout)
-    return Table(source, frame, layout.names, layout.decimal, flags.thousands)
+
+    @functools.cache
+    def written() -> pd.DataFrame:
+        """Read only if some numbers are wanted as a category, and then once for all."""
+        numbers = frame.drop(columns="bare", errors="ignore").select_dtypes("number")
+        whole = numbers.columns[(numbers.fillna(0) % 1 == 0).all()]
+        return _read_csv(text, layout, dtype=dict.fromkeys(whole, str))[whole].set_axis(lines)
+
+    def as_written(j: int) -> pd.Series:
+        return written().get(j, frame[j])
+
+    rows = _without_blank_lines(frame, text, layout)
+    return Table(source, rows, layout.names, flags, layout.marks, as_written=as_written)
 
 
-def _read_csv(
-    file: TextIO, layout: Layout, flags: argparse.Namespace, **options: Any
-) -> pd.DataFrame:
-    file.seek(0)
+def _read_csv(text: _Text, layout: Layout, **options: Any) -> pd.DataFrame:
+    """Only plain numbers are read as numbers. Any with thousands or a unit stay text."""
+    marks = layout.marks
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         return pd.read_csv(
             # Given a path, recent versions of pandas read on all cores.
-            file if isinstance(file, io.StringIO) else Path(file.name).resolve(),
-            encoding=flags.encoding,
+            text.content if isinstance(text.content, Path) else io.BytesIO(text.content),
+            encoding=text.encoding,
             compression=None,
             sep=r"\s+" if layout.separator == " " else layout.separator,
             skiprows=layout.skipped_records,
             header=None,
             names=range(layout.most_fields),
-            decimal=layout.decimal,
-            thousands=flags.thousands,
-            na_values=MISSING,
+            decimal=marks.decimal or (_NO_MARK if marks.doubts_point else "."),
+            na_values=GAPS,
             keep_default_na=False,
             skipinitialspace=layout.is_padded,
             skip_blank_lines=False,
@@ -135,27 +223,19 @@ def _read_csv(
         )
 
 
-def _read_cells(file: TextIO, layout: Layout, flags: argparse.Namespace) -> pd.DataFrame:
-    """Every number is the float nearest to what is written."""
-    if not flags.thousands:
-        return _read_csv(file, layout, flags)
-    # With a thousands mark even recent pandas rounds badly, so fractions are read again as text.
-    frame = _read_csv(file, layout, flags, low_memory=False)  # one type for a whole column
-    fractions = list(frame.select_dtypes("float"))
-    if fractions:
-        text = _read_csv(file, layout, flags, dtype=dict.fromkeys(fractions, object))
-        for j in fractions:
-            finite = np.isfinite(frame[j])
-            words = text[j][finite].tolist()
-            frame.loc[finite, j] = nearest_floats(words, layout.decimal, flags.thousands)
+def _read_cells(text: _Text, layout: Layout) -> pd.DataFrame:
+    """pandas types a long column piece by piece. Where the pieces differ, all become text."""
+    frame = _read_csv(text, layout)
+    if mixed := _untyped_columns(frame):
+        return _read_csv(text, layout, dtype=dict.fromkeys(mixed, str))
     return frame
 
 
-def _parse(file: TextIO, layout: Layout, flags: argparse.Namespace) -> pd.DataFrame:
+def _parse(text: _Text, layout: Layout) -> pd.DataFrame:
     """A frame with a row for each record, indexed by the line on which that starts."""
     first_line = layout.skipped_lines + 1
     try:
-        frame = _read_cells(file, layout, flags)
+        frame = _read_cells(text, layout)
     except pd.errors.ParserError as error:
         shift = layout.skipped_lines - layout.skipped_records
         if found := re.search(r"in line (\d+), saw", str(error)):
@@ -186,7 +266,7 @@ def _holds_a_row(cell: str, layout: Layout) -> bool:
     return False
 
 
-def _without_blank_lines(frame: pd.DataFrame, file: TextIO, layout: Layout) -> pd.DataFrame:
+def _without_blank_lines(frame: pd.DataFrame, source: _Text, layout: Layout) -> pd.DataFrame:
     """pandas reads a blank line, bare separators, a short row and `NA,NA` all alike.
 
     Rows of bare separators stay, marked in a column named `bare`.
@@ -198,10 +278,7 @@ def _without_blank_lines(frame: pd.DataFrame, file: TextIO, layout: Layout) -> p
     blank: list[int] = []
     bare: list[int] = []
     unmarked: set[int] = set()  # lines without even a separator or a quote
-    file.seek(0)
-    for line, text in enumerate(itertools.islice(file, max(wanted, default=0)), 1):
-        if line not in wanted:
-            continue
+    for line, text in source.lines(wanted).items():
         if not text.strip().strip(f' \t"{layout.separator}'):
             is_row = layout.width == 1 or (layout.separator != " " and layout.separator in text)
             if is_row:

@@ -1,32 +1,23 @@
-"""A table from a file: finding its columns, and turning them into numbers."""
+"""A table from a file: its columns by name, and each as numbers or as a category."""
 
+import argparse
 import difflib
-import re
+import shlex
 import unicodedata
+import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from fastgd._cli.layout import MISSING, NUMBER_LIKE
-from fastgd._data.convert import NUMERIC_KINDS, QUOTED_CHARACTERS
+from fastgd._cli.column import Column
+from fastgd._cli.identifiers import is_named_like_identifier
+from fastgd._cli.numerals import Marks
+from fastgd._cli.totals import find_subtotal, find_totals
 
-# Spread evenly over a column. Enough to tell what most of it holds; each is matched in Python.
-_JUDGED_CELLS = 10_000
 _LEAST_LIKENESS = 0.5  # of a name to suggest; below difflib's 0.6, as a wrong guess costs little
 _LISTED_NAMES = 12  # about a line of an error message
-_PLAIN_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
-
-
-def nearest_floats(words: Iterable[str], decimal: str, thousands: str | None) -> np.ndarray:
-    """NaN for a word that is not a plain number. Python rounds rightly where pandas may not."""
-    marks = {decimal: ".", ".": decimal}  # swapped, so that a point is no longer accepted
-    if thousands:
-        marks[thousands] = ""
-    table = str.maketrans(marks)
-    plain = (word.strip().translate(table) for word in words)
-    return np.array([float(word) if _PLAIN_NUMBER.fullmatch(word) else np.nan for word in plain])
 
 
 def _key(name: str) -> str:
@@ -57,59 +48,77 @@ def _column_names(header: list[str]) -> list[str]:
     return distinct
 
 
-def _kind_of_text(cells: pd.Series) -> str:
-    """'numeric', 'text' or 'empty', for a column that pandas did not read as numbers."""
-    cells = cells.dropna()
-    stride = len(cells) // _JUDGED_CELLS + 1
-    words = cells.iloc[::stride].astype(str).str.strip()
-    counts = Counter(word for word in words if word not in MISSING)
-    if not counts:
-        return "empty"
-    number_counts = [
-        count
-        for word, count in counts.items()
-        if NUMBER_LIKE.fullmatch(word) or word in ("True", "False")
-    ]
-    by_cells = sum(number_counts) >= counts.total() / 2
-    # By distinct values too, so that one oft-repeated word cannot hide a numeric column.
-    by_values = len(number_counts) > len(counts) / 2
-    return "numeric" if by_cells or by_values else "text"
-
-
 class Table:
-    """Columns are numbered from 0, and rows by their lines in the file."""
+    """Columns are numbered from 0, and rows by their lines in the file.
+
+    `as_written` gives a column of whole numbers as text, for the sake of its leading zeros.
+    """
 
     def __init__(
         self,
         source: str,
         frame: pd.DataFrame,
         header: list[str] | None,
-        decimal: str = ".",
-        thousands: str | None = None,
+        flags: argparse.Namespace,
+        marks: Marks,
         row_word: str = "line",
+        as_written: Callable[[int], pd.Series] | None = None,
     ) -> None:
         bare = frame.pop("bare").to_numpy() if "bare" in frame else np.zeros(len(frame), bool)
         if bare.all():
             raise ValueError("it has no rows")
-        self._frame = frame
-        self.bare_rows = bare  # those of separators alone
         self.source = source
         self.has_header = header is not None
         self.names = _column_names(header or [""] * frame.shape[1])
+        self.totals: str | None = None  # where a row of them was, which is not among the rows
+        self._flags = flags
+        self._marks = marks
+        self._row_word = row_word
+        self._as_written = as_written
+        self._keys = [_key(name) for name in self.names]
+        self._by_name = {name: j for j, name in enumerate(self.names)}
+        self._take_rows(frame, bare)
         # The first column with any values is a row index if the names start only after it.
         first = next((j for j, cells in frame.items() if cells.notna().any()), 0)
         self._index = first if header and not any(header[: first + 1]) else None
-        self._decimal = decimal
-        self._thousands = thousands
-        self._row_word = row_word
-        self._keys = [_key(name) for name in self.names]
-        self._by_name = {name: j for j, name in enumerate(self.names)}
+        self._leave_out_totals(frame)
+
+    def _take_rows(self, frame: pd.DataFrame, bare: np.ndarray) -> None:
+        self.bare_rows = bare  # those of separators alone
+        self._lines = frame.index
+        self._columns = [Column(cells, self._marks) for _, cells in frame.items()]
+
+    def _summable_columns(self) -> list[Column]:
+        """A row index or an identifier may run on through a row of totals."""
+        return [
+            column
+            for j, column in enumerate(self._columns)
+            if not (column.is_parsed and self._numbers_the_rows(j))
+        ]
+
+    def _leave_out_totals(self, frame: pd.DataFrame) -> None:
+        totals = find_totals(self._summable_columns(), self.bare_rows)
+        if totals and totals.is_sure:
+            self.totals = self._where(totals.row)
+            self._take_rows(frame.iloc[totals.rows], self.bare_rows[totals.rows])
+        subtotal = find_subtotal(self._summable_columns() or self._columns)
+        if subtotal is not None:
+            raise ValueError(
+                f"{self._where(subtotal)} holds a subtotal of the rows above it. "
+                "Delete the rows of subtotals"
+            )
+        if totals and not totals.is_sure:
+            warnings.warn(
+                f"{self.place(totals.row)} is taken as data. If it is a row of totals, delete it",
+                stacklevel=1,
+            )
 
     def named(self, name: str) -> list[int]:
         """The columns of this name; letter case counts only where it tells them apart."""
         if name in self._by_name:
             return [self._by_name[name]]
-        return [j for j, key in enumerate(self._keys) if key == _key(name)]
+        wanted = _key(name)
+        return [j for j, key in enumerate(self._keys) if key == wanted]
 
     def find(self, column: str, by_position: bool = True) -> int:
         """The column with this name, or else at this position from 1."""
@@ -135,50 +144,62 @@ class Table:
             listed.append("...")
         return f"Its columns are {', '.join(listed)}"
 
+    def _numbers_the_rows(self, j: int) -> bool:
+        if j == self._index:
+            return True
+        if not is_named_like_identifier(self.names[j]):
+            return False
+        column = self._columns[j]
+        return column.holds_whole_numbers() and column.cells.dropna().is_unique
+
     def kind(self, j: int) -> str:
-        """'numeric', or why the column is left out unless asked for."""
+        """'numeric', 'category', or why the column is left out unless asked for.
+
+        That is 'free text', 'dates', 'empty', 'row index' or 'identifier'.
+        """
         if j == self._index:
             return "row index"
-        cells = self._frame[j]
-        if cells.dtype.kind in NUMERIC_KINDS:
-            return "numeric" if cells.notna().any() else "empty"
-        return _kind_of_text(cells)
+        kind = self._columns[j].kind(rows=int(np.count_nonzero(~self.bare_rows)))
+        return "identifier" if kind == "numeric" and self._numbers_the_rows(j) else kind
 
     def numbers(self, j: int) -> np.ndarray:
         """NaN where a value is missing. Anything else that is not a number is an error."""
-        cells = self._frame[j]
-        if cells.dtype.kind in NUMERIC_KINDS:
-            values = cells.to_numpy(dtype=float, na_value=np.nan)
-            wrong = np.isinf(values)
-        else:
-            values, wrong = self._convert(cells.astype(object))
-        if wrong.any():
-            row = int(wrong.argmax())
-            cell = str(cells.iloc[row])
-            quoted = repr(cell)[:QUOTED_CHARACTERS]
+        column = self._columns[j]
+        if fault := column.fault():
             raise ValueError(
-                f"{self.place(row)}, column {self.names[j]!r}: "
-                f"{quoted} is not a plain number. {self._advice_on_cell(cell)}"
+                f"{self.place(fault.row)}, column {self.names[j]!r}: "
+                f"{fault.cause}. {fault.cure}{self._way_around(j)}"
             )
-        return values
+        return column.values
 
-    def _advice_on_cell(self, cell: str) -> str:
-        word = cell.strip()
-        without_point = word.replace(".", "", 1) if self._decimal == "." else word
-        if NUMBER_LIKE.fullmatch(word) and not without_point.isalnum():
-            return "If that is how the file writes numbers, see --decimal and --thousands"
-        return "Correct it, or leave the column out with --features"
+    def _way_around(self, j: int) -> str:
+        """Advice on doing without a column's numbers, where the command can."""
+        flags = self._flags
+        if flags.command != "fit" or flags.resume:
+            return ""
+        needed = [*(flags.target or ()), flags.sample_weight]
+        if j in [self.find(column) for column in needed if column and self._has(column)]:
+            return ""
+        name = shlex.quote(self.names[j])
+        leave_out = "drop it from --features" if flags.features else f"use --exclude {name}"
+        return f"; or {leave_out}; or, if its values are labels, use --categories {name}"
 
-    def _convert(self, cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-        """The values of mixed cells, and which cells are neither finite numbers nor missing."""
-        is_text = cells.map(lambda cell: isinstance(cell, str)).to_numpy(bool)
-        words = cells[is_text].astype(str).str.strip()
-        missing = cells.isna().to_numpy().copy()
-        missing[is_text] = words.isin(MISSING)
-        values = np.empty(len(cells))
-        values[is_text] = nearest_floats(words.tolist(), self._decimal, self._thousands)
-        values[~is_text] = pd.to_numeric(cells[~is_text], errors="coerce")
-        return values, ~np.isfinite(values) & ~missing
+    def _has(self, column: str) -> bool:
+        try:
+            self.find(column)
+        except ValueError:  # a validation file needs no weights
+            return False
+        return True
+
+    def levels(self, j: int) -> pd.Categorical:
+        """The column as a category whose levels are text. NaN where a value is missing."""
+        column = self._columns[j]
+        if self._as_written and column.is_parsed and column.holds_whole_numbers():
+            column = Column(self._as_written(j).loc[self._lines], self._marks)
+        return column.levels()
+
+    def _where(self, row: int) -> str:
+        return f"{self._row_word} {self._lines[row]}"
 
     def place(self, row: int) -> str:
-        return f"{self.source}, {self._row_word} {self._frame.index[row]}"
+        return f"{self.source}, {self._where(row)}"
