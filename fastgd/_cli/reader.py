@@ -196,8 +196,12 @@ def _read_text(source: str, text: _Text, layout: Layout, flags: argparse.Namespa
     def as_written(j: int) -> pd.Series:
         return written().get(j, frame[j])
 
+    def as_text(columns: list[int]) -> pd.DataFrame:
+        cells = _read_csv(text, layout, dtype=str, na_filter=False, usecols=columns)
+        return cells.set_axis(lines)
+
     rows = _without_blank_lines(frame, text, layout)
-    return Table(source, rows, layout.names, flags, layout.marks, as_written=as_written)
+    return Table(source, rows, layout.names, flags, layout.marks, "line", as_written, as_text)
 
 
 def _read_csv(text: _Text, layout: Layout, **options: Any) -> pd.DataFrame:

@@ -52,6 +52,7 @@ class Table:
     """Columns are numbered from 0, and rows by their lines in the file.
 
     `as_written` gives a column of whole numbers as text, for the sake of its leading zeros.
+    `as_text` gives any columns as text, with their gaps as they are spelled.
     """
 
     def __init__(
@@ -63,6 +64,7 @@ class Table:
         marks: Marks,
         row_word: str = "line",
         as_written: Callable[[int], pd.Series] | None = None,
+        as_text: Callable[[list[int]], pd.DataFrame] | None = None,
     ) -> None:
         bare = frame.pop("bare").to_numpy() if "bare" in frame else np.zeros(len(frame), bool)
         if bare.all():
@@ -75,6 +77,8 @@ class Table:
         self._marks = marks
         self._row_word = row_word
         self._as_written = as_written
+        self._frame, self._as_text = frame, as_text
+        self.is_typed = as_text is None  # its file has types, not text alone
         self._keys = [_key(name) for name in self.names]
         self._by_name = {name: j for j, name in enumerate(self.names)}
         self._take_rows(frame, bare)
@@ -197,6 +201,12 @@ class Table:
         if self._as_written and column.is_parsed and column.holds_whole_numbers():
             column = Column(self._as_written(j).loc[self._lines], self._marks)
         return column.levels()
+
+    def verbatim(self, columns: list[int]) -> tuple[pd.DataFrame, np.ndarray]:
+        """As the file has them, with any totals; and which of those rows are the table's own."""
+        lines = self._frame.index
+        cells = self._as_text(columns) if self._as_text and columns else self._frame
+        return cells.loc[lines, columns].reset_index(drop=True), lines.isin(self._lines)
 
     def _where(self, row: int) -> str:
         return f"{self._row_word} {self._lines[row]}"
