@@ -9,6 +9,7 @@ from typing import NamedTuple
 from fastgd._cli.numerals import GAPS_AMONG_NUMBERS, Marks, form_of, shown_decimals
 
 _YEAR = re.compile(r"(?:19|20)\d\d")
+_QUOTED = re.compile(r'"[^"]*"')
 _PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\d*[.,]\d+)(?:[eE][-+]?\d+)?")
 
 _SEPARATORS = ",\t;| "  # of those with equal merit, the first is taken
@@ -16,7 +17,10 @@ _SEPARATORS = ",\t;| "  # of those with equal merit, the first is taken
 # that names them, where a stricter vote would hide the column.
 _NUMBER_VOTE, _WORD_VOTE = 2, -1
 _ENOUGH_NUMBERS = 2  # to be taken for data: a feature and a target
-_SURELY_NUMBERING = 4  # cells that run 0, 1, 2, ...; a shorter run could well be data
+# Cells that run 0, 1, 2, ...: a shorter run is data, and one in between is asked about.
+_MAYBE_NUMBERING, _SURELY_NUMBERING = 4, 10
+_SURELY_YEARS = 3  # in order, to be names. Two must follow one another.
+_LEAST_ROWS = 2  # of a table, above a second one
 _LONGEST_UNIT = 3  # in letters
 _MOST_CELLS_IN_NOTE = 2  # above a table, such as "Author, name"
 
@@ -34,6 +38,7 @@ class Layout(NamedTuple):
     skipped_records: int  # fewer, if quoted cells span lines
     is_padded: bool  # spaces follow the separators
     width: int
+    has_numbers: bool
     most_fields: int  # trailing separators make more fields than columns
 
 
@@ -109,6 +114,16 @@ def _usual_width(rows: list[Row]) -> int:
     return max(widths, key=widths.__getitem__)
 
 
+def _spaces_cut_words(rows: list[Row], numeric: list[int], lines: list[str]) -> bool:
+    """As in `36 months,north`: the rows hold words, and the names are not parted by spaces."""
+    start = _first_of_numbers(rows, numeric)
+    if start == 0 or len(numeric) >= _usual_width(rows):
+        return False
+    names = rows[start - 1]
+    unquoted = _QUOTED.sub("", lines[names.line - 1]).strip()
+    return len(names.cells) == 1 or any(other in unquoted for other in _SEPARATORS.strip(" "))
+
+
 def _find_separator(lines: list[str]) -> str:
     """The one that yields numbers. Commas and spaces also occur inside cells, so they come last."""
 
@@ -116,11 +131,15 @@ def _find_separator(lines: list[str]) -> str:
         rows, most_fields = _rows(lines, separator)
         if not rows:
             return (-1,)
-        numeric = len(_numeric_columns(rows, _PLAIN.fullmatch if separator == " " else _is_number))
-        is_rare = separator not in ", " and most_fields > 1
-        return min(numeric, _ENOUGH_NUMBERS), is_rare, numeric / _usual_width(rows)
+        numeric = _numeric_columns(rows, _PLAIN.fullmatch if separator == " " else _is_number)
+        if separator == " " and _spaces_cut_words(rows, numeric, lines):
+            return (-1,)
+        splits = most_fields > 1 if numeric else len(rows[0].cells) > 1
+        is_rare = separator not in ", " and splits
+        return min(len(numeric), _ENOUGH_NUMBERS), is_rare, len(numeric) / _usual_width(rows)
 
-    return max(_SEPARATORS, key=merit)
+    candidates = [each for each in _SEPARATORS if each in ", " or any(each in x for x in lines)]
+    return max(candidates, key=merit)
 
 
 def _find_marks(rows: list[Row], numeric: list[int], separator: str) -> Marks:
@@ -130,23 +149,52 @@ def _find_marks(rows: list[Row], numeric: list[int], separator: str) -> Marks:
     return Marks(decimal, doubts_point=separator == ";" or "," in shown)
 
 
-def _is_numbering(row: Row, below: list[Row], numeric: list[int]) -> bool:
-    """Whether a row of rising whole numbers, such as years, is unlike those below it."""
-    places = [j for j in numeric if j < len(row.cells) and row.cells[j]]
-    if len(places) < 2 or not all(row.cells[j].isdecimal() for j in places):
-        return False
-    values = [int(row.cells[j]) for j in places]
+def _rising(cells: list[str]) -> list[int]:
+    """Their values if they are several whole numbers in rising order, and otherwise nothing."""
+    values = [int(cell) for cell in cells if cell.isdecimal()]
+    return values if len(values) == len(cells) > 1 and values == sorted(set(values)) else []
+
+
+def _years_in(row: Row, below: list[Row], numeric: list[int]) -> list[int]:
+    """The row's numbers, if they are years in order and those below are not."""
+    places = [j for j in numeric if count_numbers(_cells_in(row, [j]))]
+    cells = _cells_in(row, places)
+    if not all(map(_YEAR.fullmatch, cells)):
+        return []
     under = [cell for other in below for cell in _cells_in(other, places)]
-    is_rising = values == sorted(set(values))
-    if not is_rising or not under:
+    are_unlike = sum(1 for cell in under if _YEAR.fullmatch(cell)) < len(under) / 2
+    return (_rising(cells) or _rising(cells[::-1])) if are_unlike else []
+
+
+def _names_of_years(rows: list[Row], start: int, numeric: list[int]) -> Row | None:
+    """A row such as `Country,2019,2020`, at or above the first row of numbers."""
+    for index, row in enumerate(rows[: start + 1]):
+        years = _years_in(row, rows[index + 1 :], numeric)
+        are_telling = len(years) >= _SURELY_YEARS or (years and years[1] == years[0] + 1)
+        if are_telling and not _is_number(row.cells[0]):
+            return row
+    return None
+
+
+def _has_numbers_for_names(row: Row, below: list[Row], numeric: list[int]) -> bool:
+    """Whether the row numbers the columns, as pandas does. If it only may, that is an error."""
+    values = _rising([cell for cell in _cells_in(row, numeric) if cell])
+    if not values or not below:
         return False
     counts_from_zero = values == list(range(len(values)))
-    if counts_from_zero and (len(values) >= _SURELY_NUMBERING or not row.cells[0]):
+    is_alone = not _rising(_cells_in(below[0], numeric))
+    if counts_from_zero and is_alone and len(values) >= _SURELY_NUMBERING:
         return True
-    if all(_YEAR.fullmatch(row.cells[j]) for j in places):
-        years_under = sum(1 for cell in under if _YEAR.fullmatch(cell))
-        return years_under < len(under) / 2
-    return not any(map(str.isdecimal, under))
+    has_index = not row.cells[0]
+    under = (cell for other in below for cell in _cells_in(other, numeric))
+    is_unlike = (
+        (counts_from_zero and (has_index or len(values) >= _MAYBE_NUMBERING))
+        or bool(_years_in(row, below, numeric))
+        or not any(map(str.isdecimal, under))
+    )
+    if is_unlike and not has_index:
+        raise _names_or_data(row)
+    return is_unlike
 
 
 def _names_or_data(row: Row) -> ValueError:
@@ -168,14 +216,16 @@ def _first_of_numbers(rows: list[Row], numeric: list[int]) -> int:
 
 def _find_header(rows: list[Row], numeric: list[int]) -> tuple[Row | None, int]:
     """The row of names if there is one, and the line on which the data starts."""
+    width = _usual_width(rows)
+    if not numeric:  # nothing sets names apart from categories, so they are taken to be there
+        return _with_next_line(next(row for row in rows if len(row.cells) >= width))
     start = _first_of_numbers(rows, numeric)
-    has_several_columns = _usual_width(rows) > 1
     worded = []  # rows above `start` with words alone in the numeric columns
     mixed = []  # with words and numbers
     wordless = []
     for row in rows[:start]:
         numbers, words = _contents(row, numeric)
-        if has_several_columns and len(row.cells) == 1 and (words or not numbers):
+        if width > 1 and len(row.cells) == 1 and (words or not numbers):
             continue  # a lone word above several columns is a title
         if not words:
             wordless.append(row)
@@ -184,19 +234,23 @@ def _find_header(rows: list[Row], numeric: list[int]) -> tuple[Row | None, int]:
         else:
             worded.append(row)
 
+    has_names = any(len(row.cells) >= width for row in worded)
+    if not has_names and (years := _names_of_years(rows, start, numeric)):
+        return _with_next_line(years)
     if worded:
         header = max(reversed(worded), key=lambda row: _contents(row, numeric).words)
         _refuse_rival(header, rows, numeric)
-        return header, header.line + 1 + _line_breaks(header)
+        return _with_next_line(header)
     if mixed:
         raise _names_or_data(mixed[-1])
     first = wordless[0] if wordless else rows[min(start, len(rows) - 1)]
-    if _is_numbering(first, rows[start + 1 :], numeric):
-        if first.cells[0]:
-            raise _names_or_data(first)
-        return first, first.line + 1  # an index and numbered columns, as pandas writes them
-    first_line = 1 if first is rows[0] else first.line
-    return None, first_line
+    if _has_numbers_for_names(first, rows[start + 1 :], numeric):
+        return _with_next_line(first)
+    return None, 1 if first is rows[0] else first.line
+
+
+def _with_next_line(header: Row) -> tuple[Row, int]:
+    return header, header.line + 1 + _line_breaks(header)
 
 
 def _refuse_rival(header: Row, rows: list[Row], numeric: list[int]) -> None:
@@ -218,30 +272,62 @@ def _refuse_rival(header: Row, rows: list[Row], numeric: list[int]) -> None:
 
 def _given_header(rows: list[Row], numeric: list[int], line: int) -> tuple[Row | None, int]:
     """Rows of words between the names and the first number, such as units, are passed over."""
-    header = next((row for row in rows if row.line == line), None)
-    if line and header is None:
-        raise ValueError(f"--header {line} names a line that is empty or not near the top")
-    for row in rows:
-        cells = _cells_in(row, numeric)
-        has_data = count_numbers(cells) or (cells and GAPS_AMONG_NUMBERS.issuperset(cells))
-        if row.line > line and has_data:
+    header = rows[0] if line else None
+    for row in rows[1:] if line else rows:
+        numbers, words = _contents(row, numeric)
+        is_title = not line and numeric and len(row.cells) == 1
+        if numbers or not (words or is_title):
             return header, row.line
-    return header, line + 1
+    return header, rows[-1].line + 1
+
+
+def _is_note(row: Row, names: Row) -> bool:
+    """Such as `Runs,3` above a wider table."""
+    is_narrow = len(row.cells) <= _MOST_CELLS_IN_NOTE < len(names.cells)
+    return is_narrow and not _is_number(row.cells[0])
+
+
+def _refuse_second_table(rows: list[Row]) -> None:
+    """It shows as a row of names, with rows of numbers both above and below it."""
+    are_data = [any(map(_is_number, row.cells)) for row in rows]
+    data = [row for row, is_data in zip(rows, are_data, strict=True) if is_data]
+    for index, names in enumerate(rows[:-1]):
+        if are_data[index] or not are_data[index + 1]:
+            continue
+        above = [row for row in data if row.line < names.line]
+        if sum(len(row.cells) > 1 and not _is_note(row, names) for row in above) < _LEAST_ROWS:
+            continue
+        numeric = _numeric_columns(rows[index + 1 : index + 2])
+        words = [(j, cell) for j, cell in enumerate(names.cells) if cell not in GAPS_AMONG_NUMBERS]
+        are_names = (
+            _contents(names, numeric).words == len(numeric)
+            and len({cell for _, cell in words}) == len(words) > 1
+            and not any(_cells_in(row, [j]) == [cell] for j, cell in words for row in data)
+        )
+        is_set_apart = names.line > _with_next_line(above[-1])[1] or names.cells == rows[0].cells
+        if are_names and (is_set_apart or len(numeric) >= _ENOUGH_NUMBERS):
+            first = next(row for row in rows if row.line > above[-1].line)
+            raise ValueError(
+                f"a second table begins at line {first.line}. Keep each table in a file of its "
+                f"own, or pass over the first with --header {names.line}"
+            )
 
 
 def find_layout(lines: list[str], separator: str | None, header_line: int | None) -> Layout:
     """Whatever is given is taken as it is; `header_line` 0 means that there is no header."""
-    separator = separator or _find_separator(lines)
-    rows, most_fields = _rows(lines, separator)
-    if not rows:
+    if "\0" in lines[0]:
+        raise UnicodeError
+    titles = max((header_line or 1) - 1, 0)
+    csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))  # for wide tables
+    separator = separator or _find_separator(lines[titles:])
+    all_rows, most_fields = _rows(lines, separator)
+    rows = [row for row in all_rows if row.line > titles]
+    if not all_rows:
         raise ValueError("it is empty")
+    if header_line and (not rows or rows[0].line != header_line):
+        raise ValueError(f"--header {header_line} names a line that is empty")
+    _refuse_second_table(rows)
     numeric = _numeric_columns(rows)
-    if not numeric:
-        if "\0" in lines[0]:
-            raise ValueError(
-                "it is not UTF-8 text. Name its encoding with --encoding, such as utf-16-le"
-            )
-        raise ValueError("it has no rows of numbers. If it does, name the separator with --sep")
     if header_line is None:
         header, first_line = _find_header(rows, numeric)
     else:
@@ -257,7 +343,7 @@ def find_layout(lines: list[str], separator: str | None, header_line: int | None
     elif separator != " ":
         width = max(width, len(data[0].cells))
     skipped_lines = first_line - 1
-    breaks = sum(_line_breaks(row) for row in rows if row.line < first_line)
+    breaks = sum(_line_breaks(row) for row in all_rows if row.line < first_line)
     return Layout(
         separator=separator,
         marks=_find_marks(data, numeric, separator),
@@ -266,6 +352,7 @@ def find_layout(lines: list[str], separator: str | None, header_line: int | None
         skipped_records=skipped_lines - breaks,
         is_padded=any(f"{separator} " in line or line.startswith(" ") for line in lines),
         width=width,
+        has_numbers=bool(numeric),
         most_fields=max(most_fields, width),
     )
 

@@ -23,7 +23,7 @@ from pandas.io.common import get_handle
 
 from fastgd._cli.layout import Layout, count_numbers, find_layout
 from fastgd._cli.numerals import GAPS, OTHER_MARK, Marks
-from fastgd._cli.table import Table
+from fastgd._cli.table import Table, words_alone
 from fastgd._extras import require
 
 # The head of a file shows its layout. A longer one gets past longer titles, but is parsed in
@@ -76,11 +76,13 @@ def read_table(path: str, flags: argparse.Namespace) -> Table:
             return _read_parquet(path, flags)
         text = _load_text(path, flags.encoding)
         layout = find_layout(_read_head(text, flags.header), flags.sep, flags.header)
+        if flags.command == "fit" and layout.width == 1 and not layout.has_numbers:
+            raise ValueError("it has one column of text. Name its separator with --sep")
         return _read_text(source, text, layout, flags)
     except UnicodeError as error:
         raise ValueError(
             f"{source} is not {flags.encoding.upper()} text. If it is text, "
-            "name its encoding with --encoding, such as cp1252 or utf-16"
+            "name its encoding with --encoding, such as cp1252, utf-16 or utf-16-le"
         ) from error
     except (ValueError, KeyError, SyntaxError, csv.Error, *_DAMAGE) as error:
         raise ValueError(f"{source}: {error}") from error
@@ -184,7 +186,7 @@ def _read_text(source: str, text: _Text, layout: Layout, flags: argparse.Namespa
         surplus = frame.pop(j)  # trailing separators make fields, which must be blank
         for line, cell in surplus.dropna().items():
             if str(cell).strip():
-                raise _wrong_width(line, "more", layout)
+                raise _wrong_width(line, "more", text, layout)
 
     @functools.cache
     def written() -> pd.DataFrame:
@@ -239,7 +241,7 @@ def _parse(text: _Text, layout: Layout) -> pd.DataFrame:
     except pd.errors.ParserError as error:
         shift = layout.skipped_lines - layout.skipped_records
         if found := re.search(r"in line (\d+), saw", str(error)):
-            raise _wrong_width(int(found[1]) + shift, "more", layout) from error
+            raise _wrong_width(int(found[1]) + shift, "more", text, layout) from error
         if found := re.search(r"string starting at row (\d+)", str(error)):
             line = int(found[1]) + shift + 1  # here pandas counts from 0
             raise ValueError(f"line {line}: a quote is never closed") from error
@@ -288,7 +290,7 @@ def _without_blank_lines(frame: pd.DataFrame, source: _Text, layout: Layout) -> 
             if not text.strip():
                 unmarked.add(line)
         elif layout.separator == " " and len(_CELL_BETWEEN_BLANKS.findall(text)) < layout.width:
-            raise _wrong_width(line, "fewer", layout)  # there is no telling which cell is absent
+            raise _wrong_width(line, "fewer", source, layout)  # which is absent, nothing shows
     while bare and bare[-1] == frame.index[-1] and bare[-1] in unmarked:
         frame = frame.iloc[:-1]  # a lone column's gaps are rows, but not those that end the file
         bare.pop()
@@ -299,8 +301,12 @@ def _without_blank_lines(frame: pd.DataFrame, source: _Text, layout: Layout) -> 
     return frame
 
 
-def _wrong_width(line: int, how: str, layout: Layout) -> ValueError:
+def _wrong_width(line: int, how: str, text: _Text, layout: Layout) -> ValueError:
+    separator = None if layout.separator == " " else layout.separator
+    cells = [cell.strip(' "\n') for cell in text.lines({line}).get(line, "").split(separator)]
+    if layout.has_numbers and not count_numbers(cells):
+        return ValueError(words_alone(f"line {line}"))
+    cure = "Quote text that holds the separator" if how == "more" else "Write NA in each gap"
     return ValueError(
-        f"line {line} has {how} cells than the table's {layout.width} columns. "
-        "Quote text that holds the separator, and write NA for a missing value"
+        f"line {line} has {how} cells than the table's {layout.width} columns. {cure}"
     )

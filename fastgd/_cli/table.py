@@ -14,7 +14,7 @@ import pandas as pd
 from fastgd._cli.column import Column
 from fastgd._cli.identifiers import is_named_like_identifier
 from fastgd._cli.numerals import Marks
-from fastgd._cli.totals import find_subtotal, find_totals
+from fastgd._cli.totals import Row, find_subtotal, find_totals
 
 _LEAST_LIKENESS = 0.5  # of a name to suggest; below difflib's 0.6, as a wrong guess costs little
 _LISTED_NAMES = 12  # about a line of an error message
@@ -46,6 +46,13 @@ def _column_names(header: list[str]) -> list[str]:
         else:
             distinct.append(name)
     return distinct
+
+
+def words_alone(place: str) -> str:
+    return (
+        f"{place} has words and no numbers. "
+        "If a second table or a note begins there, remove it from the file"
+    )
 
 
 class Table:
@@ -150,7 +157,9 @@ class Table:
         if not is_named_like_identifier(self.names[j]):
             return False
         column = self._columns[j]
-        return column.holds_whole_numbers() and column.cells.dropna().is_unique
+        # As floats, long identifiers would lose their last digits.
+        values = column.cells if column.is_parsed else pd.Series(column.values)
+        return column.holds_whole_numbers() and values.dropna().is_unique
 
     def kind(self, j: int) -> str:
         """'numeric', 'category', or why the column is left out unless asked for.
@@ -166,11 +175,20 @@ class Table:
         """NaN where a value is missing. Anything else that is not a number is an error."""
         column = self._columns[j]
         if fault := column.fault():
+            if self._has_words_alone(fault.row):
+                raise ValueError(words_alone(self.place(fault.row)))
             raise ValueError(
                 f"{self.place(fault.row)}, column {self.names[j]!r}: "
                 f"{fault.cause}. {fault.cure}{self._way_around(j)}"
             )
         return column.values
+
+    def _has_words_alone(self, row: int) -> bool:
+        """Unlike the first row, which has several numbers or stands under the same names."""
+        cells = Row(self._columns, row)
+        repeats_names = [word for _, word in cells.words] == self.names
+        has_several = len(Row(self._columns, 0).numeric) > 1
+        return not cells.numeric and (has_several or repeats_names)
 
     def _way_around(self, j: int) -> str:
         """Advice on doing without a column's numbers, where the command can."""

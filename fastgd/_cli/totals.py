@@ -73,7 +73,7 @@ def _compare(value: float, parts: np.ndarray) -> _Cell:
     return _Cell(is_sum, is_mean, parts.min() <= value <= parts.max(), chance)
 
 
-class _Row:
+class Row:
     """One row's words and numbers."""
 
     def __init__(self, columns: Sequence[Column], row: int) -> None:
@@ -117,7 +117,7 @@ def _hold_sums(cells: list[_Cell]) -> bool:
     return stands_out or (bool(cells) and all(cell.is_sum for cell in cells))
 
 
-def _judge(row: _Row, rows: slice) -> bool | None:
+def _judge(row: Row, rows: slice) -> bool | None:
     """True if the row surely sums up these rows, None if it may, and otherwise False."""
     if row.is_labelled(_AVERAGE):
         cells = row.against(rows)
@@ -144,7 +144,7 @@ def find_totals(columns: Sequence[Column], bare: np.ndarray) -> Totals | None:
     filled = np.flatnonzero(~bare).tolist()
     found = None
     for index in reversed(filled[1:][-_MOST_FOOTER_ROWS:]):
-        row = _Row(columns, index)
+        row = Row(columns, index)
         if not row.numeric:
             continue  # a note
         verdict = _judge(row, slice(index))
@@ -153,7 +153,7 @@ def find_totals(columns: Sequence[Column], bare: np.ndarray) -> Totals | None:
         if not row.is_labelled(_AVERAGE) and not (verdict and row.is_labelled()):
             break
     if found is None and len(filled) > _LEAST_SUMMED:
-        first, below = _Row(columns, filled[0]), slice(filled[0] + 1, None)
+        first, below = Row(columns, filled[0]), slice(filled[0] + 1, None)
         if first.is_labelled() and _hold_sums(first.against(below)):
             return Totals(filled[0], below, is_sure=True)
     return found
@@ -168,7 +168,7 @@ def find_subtotal(columns: Sequence[Column]) -> int | None:
             is_labelled |= found.to_numpy(bool)
     start = 0
     for index in np.flatnonzero(is_labelled)[:_MOST_SUBTOTALS].tolist():
-        row = _Row(columns, index)
+        row = Row(columns, index)
         if row.is_labelled() and index - start > 1:
             cells = row.against(slice(start, index))
             sums = sum(cell.is_sum and not cell.is_within for cell in cells)
