@@ -26,8 +26,8 @@ _MOST_UNITS = 3  # with more, and none that prevails, the words are codes or add
 _EXACT_WHOLE = 2**53  # floats hold every whole number up to here
 _TRUTHS = {"false": 0.0, "true": 1.0}
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
-_CODE = re.compile(r"\d+|0\d.*")  # as a number, it could lose its leading zeros or last digits
-_MIDNIGHT = re.compile(r"(?<=\d{4}-\d\d-\d\d)[ T]00:00:00$")
+_CODE = re.compile(r"[1-9]\d*|0\d.*")  # as a number, it could lose its leading zeros or last digits
+_MIDNIGHT = re.compile(r"[ T]00:00:00$")
 
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -69,8 +69,21 @@ def _quoted(word: str) -> str:
     return repr(word)[:QUOTED_CHARACTERS]
 
 
+def _respelled(word: str) -> str:
+    """Spreadsheets write `TRUE` for `True`, and give a date a time."""
+    return word.capitalize() if word.lower() in _TRUTHS else _MIDNIGHT.sub("", word)
+
+
 def _spelled(value: float) -> str:
     return str(int(value)) if value.is_integer() and abs(value) <= _EXACT_WHOLE else repr(value)
+
+
+def rows_holding(cells: pd.Series, pattern: str) -> np.ndarray:
+    """Whether each cell is text in which the pattern occurs."""
+    is_typed = isinstance(cells.dtype, pd.CategoricalDtype)
+    if pd.api.types.infer_dtype(cells.cat.categories if is_typed else cells) != "string":
+        return np.zeros(len(cells), bool)
+    return cells.str.contains(pattern, na=False).to_numpy(bool)
 
 
 class Words:
@@ -183,16 +196,13 @@ class Words:
 
     def _level_names(self) -> np.ndarray:
         """One spelling for a value, however a program saves it. None for a gap."""
-        names = np.array([_MIDNIGHT.sub("", word) for word in self._words], object)
-        if self.are_truths:
-            names = np.array([name.capitalize() for name in names], object)
-        else:
-            for k in np.flatnonzero(np.isfinite(self._values) & (self._numerals.units == "")):
-                if not _CODE.fullmatch(names[k].removeprefix("-")):
-                    names[k] = _spelled(float(self._values[k]))
-        is_numeric = np.isfinite(self._values[self._is_present]).all()
-        is_plain = is_numeric and not self.are_gaps() and not self._numerals.is_worded.any()
-        names[self._among(GAPS_AMONG_NUMBERS if is_plain else GAPS)] = None
+        names = np.array([_respelled(word) for word in self._words], object)
+        is_plain = np.isfinite(self._values) & (self._numerals.units == "")
+        for k in np.flatnonzero(is_plain & self._numerals.is_number):
+            if not _CODE.fullmatch(names[k]):
+                names[k] = _spelled(float(self._values[k]))
+        are_numbers = is_plain.any() and is_plain[self._is_present].all()
+        names[self._among(GAPS_AMONG_NUMBERS if are_numbers else GAPS)] = None
         return names
 
     def levels(self) -> pd.Categorical:
@@ -244,7 +254,15 @@ class Column:
             return "numeric" if np.isfinite(self.values).sum() == rows else "category"
         if sample.are_numbers():
             return "numeric"
-        return "free text" if self._words.are_free_text(rows) else "category"
+        return "free text" if self._is_free_text(rows) else "category"
+
+    def _is_free_text(self, rows: int) -> bool:
+        """In a long column, tidying could not make enough words alike to be worth its time."""
+        cells = self.cells
+        is_long = len(cells) > _JUDGED_CELLS
+        if is_long and are_nearly_all_different(cells.nunique(), cells.count(), rows):
+            return True
+        return self._words.are_free_text(rows)
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -252,9 +270,6 @@ class Column:
         if self.is_parsed:
             return self.cells.to_numpy(dtype=float, na_value=np.nan)
         return self._words.values()
-
-    def holds_whole_numbers(self) -> bool:
-        return np.array_equal(self.values, np.round(self.values), equal_nan=True)
 
     def fault(self) -> Fault | None:
         if self.is_parsed and not np.isinf(self.values).any():

@@ -1,5 +1,6 @@
 """Numbers as people write them: `1,234.5`, `1 234,5`, `(US$5.00)`, `12%`, `1248 CC`."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -32,6 +33,7 @@ _SIGNS = {"": 1, "+": 1, "-": -1, "\u2212": -1, "\u2013": -1, "()": -1}
 _GROUP_MARKS = "'\u2019 "  # besides the point or comma that is not the decimal mark
 _POINT_CURRENCIES = ("$", "us$", "£")  # written with a decimal point wherever they are at home
 _LONGEST_SYMBOL = 3  # of a unit, such as "mAh". Longer ones are words.
+_REMEMBERED_SHAPES = 2**12
 
 
 def _digits_pattern(decimal: str, other: str) -> re.Pattern[str]:
@@ -76,11 +78,27 @@ def _one_spelling(unit: str) -> str:
     return word.removesuffix("s") if len(word) >= _LONGEST_SYMBOL else word
 
 
+def _shape(text: str) -> str:
+    """With a 9 for each digit but a leading zero.
+
+    A million amounts have a few dozen shapes, and patterns need be matched only against those.
+    """
+    text = (
+        text.replace("m2", "m²").replace("m3", "m³").replace("ft2", "ft²")
+    )  # these are no figures
+    return _INNER_ZERO.sub(b"9", text.encode().translate(_TO_NINES)).decode()
+
+
 def form_of(word: str) -> Form | None:
     """None if the word is no number."""
-    found = _NUMBER.fullmatch(word)
+    return _form_of_shape(_shape(word))
+
+
+@functools.lru_cache(_REMEMBERED_SHAPES)
+def _form_of_shape(shape: str) -> Form | None:
+    found = _NUMBER.fullmatch(shape)
     if found is None:
-        if zero := _ZERO_AMOUNT.fullmatch(word):
+        if zero := _ZERO_AMOUNT.fullmatch(shape):
             unit = _one_spelling(zero["currency"] or zero["unit"])
             return Form(slice(0), 0, unit, False, False, ".,", "")
         return None
@@ -91,6 +109,8 @@ def form_of(word: str) -> Form | None:
     if sign is None or not decimals:
         return None
     unit = _one_spelling(parts["currency"] + parts["unit"])
+    if unit == "%" and parts["figure"] != digits:  # with an exponent besides
+        return None
     if "," in digits and "." in decimals and unit in _POINT_CURRENCIES:
         decimals = "."
     is_worded = not parts["currency"] and parts["unit"][:1].isalpha()
@@ -111,17 +131,10 @@ def shown_decimals(forms: Iterable[Form | None]) -> Counter[str]:
 
 
 def shapes_of(words: Sequence[str]) -> tuple[np.ndarray, list[str]]:
-    """For each word, the number of its shape; and the shapes. No word may hold a line break.
-
-    A shape has a 9 for each digit but a leading zero. A million amounts have a few dozen shapes,
-    and patterns need be matched only against those.
-    """
-    text = "\n".join(words)
-    for power, raised in ("m2", "m²"), ("m3", "m³"), ("ft2", "ft²"):  # these digits are the unit's
-        text = text.replace(power, raised)
-    nines = _INNER_ZERO.sub(b"9", text.encode().translate(_TO_NINES)).decode()
-    codes, shapes = pd.factorize(np.array(nines.split("\n")[: len(words)], object))
-    return codes, shapes.tolist()
+    """For each word, the number of its shape; and the shapes. No word may hold a line break."""
+    shapes = _shape("\n".join(words)).split("\n")[: len(words)]
+    codes, distinct = pd.factorize(np.array(shapes, object))
+    return codes, distinct.tolist()
 
 
 class Numerals:
@@ -133,7 +146,7 @@ class Numerals:
         self._words = words
         self._marks = marks
         self._codes, shapes = shapes_of(words.tolist())
-        self._forms = [form_of(shape) for shape in shapes]
+        self._forms = [_form_of_shape(shape) for shape in shapes]
         self.is_number = self._each([form is not None for form in self._forms], bool)
         self.is_worded = self._each([form and form.is_worded for form in self._forms], bool)
         self.is_joined = self._each([form and form.is_joined for form in self._forms], bool)
@@ -189,6 +202,6 @@ def _read(words: np.ndarray, form: Form, decimal: str) -> np.ndarray:
     for mark in OTHER_MARK[decimal] + _GROUP_MARKS:
         text = text.replace(mark, "")
     figures = text.replace(decimal, ".").split("\n")
-    values = form.sign * np.fromiter(map(float, figures), float, len(figures))
-    # A spreadsheet holds 0.12 where it shows, and exports, 12%.
-    return values / 100 if form.unit == "%" else values
+    if form.unit == "%":  # a spreadsheet holds 0.12 where it shows, and exports, 12%
+        figures = [f"{figure}e-2" for figure in figures]
+    return form.sign * np.fromiter(map(float, figures), float, len(figures))

@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 from pandas.io.common import get_handle
 
+from fastgd._cli.column import rows_holding
 from fastgd._cli.layout import Layout, count_numbers, find_layout
 from fastgd._cli.numerals import GAPS, OTHER_MARK, Marks
 from fastgd._cli.table import Table, words_alone
@@ -128,7 +129,7 @@ def _read_workbook(path: str, engine: str, flags: argparse.Namespace) -> Table:
     damage: tuple[type[Exception], ...] = ()
     if engine == "xlrd":
         options["engine_kwargs"] = {"logfile": io.StringIO()}  # or it writes among the results
-        damage = (library.XLRDError, library.compdoc.CompDocError, IndexError)
+        damage = (library.XLRDError, library.compdoc.CompDocError, IndexError, TypeError)
     with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):  # on styles
         try:
             cells = pd.read_excel(file, flags.sheet or 0, engine=engine, **options)
@@ -153,11 +154,21 @@ def _load_text(path: str, encoding: str) -> _Text:
         return _as_text(sys.stdin.buffer.read(), encoding)
     file = Path(path).absolute()  # a path, never a URL
     if file.suffix.lower() in _COMPRESSED:
-        with get_handle(file, "rb", compression="infer", is_text=False) as unpacked:
-            return _as_text(unpacked.handle.read(), encoding)
+        return _as_text(_unpack(file), encoding)
     if Path(path).stat().st_size > _LARGE_BYTES:
         return _Text(file, encoding)
     return _as_text(file.read_bytes(), encoding)
+
+
+def _unpack(file: Path) -> bytes:
+    """By its suffix, as pandas would."""
+    try:
+        with get_handle(file, "rb", compression="infer", is_text=False) as unpacked:
+            return unpacked.handle.read()
+    except (OSError, *_DAMAGE) as error:
+        raise ValueError(
+            f"it cannot be unpacked: {getattr(error, 'strerror', 0) or error}"
+        ) from error
 
 
 def _as_text(content: bytes, encoding: str) -> _Text:
@@ -189,14 +200,18 @@ def _read_text(source: str, text: _Text, layout: Layout, flags: argparse.Namespa
                 raise _wrong_width(line, "more", text, layout)
 
     @functools.cache
-    def written() -> pd.DataFrame:
-        """Read only if some numbers are wanted as a category, and then once for all."""
-        numbers = frame.drop(columns="bare", errors="ignore").select_dtypes("number")
-        whole = numbers.columns[(numbers.fillna(0) % 1 == 0).all()]
-        return _read_csv(text, layout, dtype=dict.fromkeys(whole, str))[whole].set_axis(lines)
+    def read_again(*columns: int) -> pd.DataFrame:
+        cells = _read_csv(text, layout, dtype=dict.fromkeys(columns, str))
+        return cells[list(columns)].set_axis(lines)
+
+    @functools.cache
+    def likely_codes() -> list[int]:
+        numbers = frame.select_dtypes("number")
+        return numbers.columns[(numbers.fillna(0) % 1 == 0).all()].tolist()
 
     def as_written(j: int) -> pd.Series:
-        return written().get(j, frame[j])
+        """Where one column of whole numbers is wanted, others may be: one reading serves all."""
+        return read_again(*(likely_codes() if j in likely_codes() else [j]))[j]
 
     rows = _without_blank_lines(frame, text, layout)
     return Table(source, rows, layout.names, flags, layout.marks, as_written=as_written)
@@ -248,8 +263,8 @@ def _parse(text: _Text, layout: Layout) -> pd.DataFrame:
         raise
     frame.index = pd.RangeIndex(first_line, first_line + len(frame))
     for _, cells in frame.select_dtypes(exclude="number").items():
-        if any("\n" in str(cell) for cell in cells.unique()):  # quoted cells can span lines
-            breaks = cells.fillna("").astype(str).str.count("\n").to_numpy(int)
+        if rows_holding(cells, "\n").any():  # quoted cells can span lines
+            breaks = cells.fillna("").str.count("\n").to_numpy(int)
             breaks_above = np.cumsum(breaks) - breaks
             frame.index = frame.index + breaks_above
             for line, cell in zip(frame.index[breaks > 0], cells[breaks > 0], strict=True):

@@ -58,7 +58,7 @@ def words_alone(place: str) -> str:
 class Table:
     """Columns are numbered from 0, and rows by their lines in the file.
 
-    `as_written` gives a column of whole numbers as text, for the sake of its leading zeros.
+    `as_written` gives a column of numbers as text, for the sake of its leading zeros.
     """
 
     def __init__(
@@ -159,7 +159,8 @@ class Table:
         column = self._columns[j]
         # As floats, long identifiers would lose their last digits.
         values = column.cells if column.is_parsed else pd.Series(column.values)
-        return column.holds_whole_numbers() and values.dropna().is_unique
+        are_whole = np.array_equal(column.values, np.round(column.values), equal_nan=True)
+        return are_whole and values.dropna().is_unique
 
     def kind(self, j: int) -> str:
         """'numeric', 'category', or why the column is left out unless asked for.
@@ -212,7 +213,7 @@ class Table:
     def levels(self, j: int) -> pd.Categorical:
         """The column as a category whose levels are text. NaN where a value is missing."""
         column = self._columns[j]
-        if self._as_written and column.is_parsed and column.holds_whole_numbers():
+        if self._as_written and column.is_parsed:
             column = Column(self._as_written(j).loc[self._lines], self._marks)
         return column.levels()
 

@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fastgd._cli.column import Column
+from fastgd._cli.column import Column, rows_holding
 from fastgd._cli.numerals import DASHES, GAPS_AMONG_NUMBERS, form_of
 
 _LABEL = re.compile(
@@ -56,6 +56,7 @@ def _slack(value: float, parts: np.ndarray) -> float:
     return of_parts + _step(np.array([value])) / 2 + _ROUNDING * abs(value)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _compare(value: float, parts: np.ndarray) -> _Cell:
     total, largest = parts.sum(), np.abs(parts).max()
     miss = abs(value - total)
@@ -100,15 +101,12 @@ class Row:
             (column.cells == column.cells.iloc[self._row]).sum() > 1 for column, _ in self.words
         )
 
-    def against(self, rows: slice) -> list[_Cell]:
-        cells = []
+    def against(self, rows: slice) -> Iterator[_Cell]:
         for column in self.numeric:
             value, parts = column.values[self._row], column.values[rows]
             parts = parts[np.isfinite(parts)]
             if len(parts) and math.isfinite(value):
-                with np.errstate(over="ignore", invalid="ignore"):
-                    cells.append(_compare(value, parts))
-        return cells
+                yield _compare(value, parts)
 
 
 def _hold_sums(cells: list[_Cell]) -> bool:
@@ -120,20 +118,22 @@ def _hold_sums(cells: list[_Cell]) -> bool:
 def _judge(row: Row, rows: slice) -> bool | None:
     """True if the row surely sums up these rows, None if it may, and otherwise False."""
     if row.is_labelled(_AVERAGE):
-        cells = row.against(rows)
+        cells = list(row.against(rows))
         return bool(cells) and all(cell.is_mean for cell in cells) and row.has_only_new_words()
     if row.is_labelled():
-        cells = row.against(rows)
+        cells = list(row.against(rows))
         if _hold_sums(cells):
             return True
         return None if 2 * sum(cell.is_within for cell in cells) < len(cells) else False
     if not row.has_only_new_words():
         return False
-    cells = row.against(rows)
-    sums = [cell for cell in cells if cell.is_sum and cell.chance < 1]
-    if not sums or not all(cell.is_sum or cell.is_within for cell in cells):
-        return False
-    if 2 * sum(cell.is_sum or cell.is_mean for cell in cells) <= len(cells):
+    cells = []
+    for cell in row.against(rows):
+        if not cell.is_sum and not cell.is_within:
+            return False
+        cells.append(cell)
+    sums = [cell for cell in cells if cell.chance < 1]
+    if not sums or 2 * sum(cell.is_sum or cell.is_mean for cell in cells) <= len(cells):
         return False
     is_backed = len(sums) > 1 or (row.has_gaps and not row.words)
     return (is_backed and math.prod(cell.chance for cell in sums) < _UNMISTAKABLE) or None
@@ -154,7 +154,7 @@ def find_totals(columns: Sequence[Column], bare: np.ndarray) -> Totals | None:
             break
     if found is None and len(filled) > _LEAST_SUMMED:
         first, below = Row(columns, filled[0]), slice(filled[0] + 1, None)
-        if first.is_labelled() and _hold_sums(first.against(below)):
+        if first.is_labelled() and _hold_sums(list(first.against(below))):
             return Totals(filled[0], below, is_sure=True)
     return found
 
@@ -163,14 +163,13 @@ def find_subtotal(columns: Sequence[Column]) -> int | None:
     """A row labelled as a total that holds the sums of the rows since the last such label."""
     is_labelled = np.zeros(len(columns[0].cells), bool)
     for column in columns:
-        if not column.is_parsed and pd.api.types.is_string_dtype(column.cells.dropna()):
-            found = column.cells.str.contains("total", case=False, regex=False, na=False)
-            is_labelled |= found.to_numpy(bool)
+        if not column.is_parsed:
+            is_labelled |= rows_holding(column.cells, "(?i)total")
     start = 0
     for index in np.flatnonzero(is_labelled)[:_MOST_SUBTOTALS].tolist():
         row = Row(columns, index)
         if row.is_labelled() and index - start > 1:
-            cells = row.against(slice(start, index))
+            cells = list(row.against(slice(start, index)))
             sums = sum(cell.is_sum and not cell.is_within for cell in cells)
             if 2 * sums > len(cells) or sums > 1:
                 return index
