@@ -9,17 +9,13 @@ import warnings
 from collections.abc import Sequence
 
 from fastgd._cli.arguments import parser
+from fastgd._cli.wording import tell
 from fastgd._interrupts import holding_interrupts
 
 INTERRUPTED = 130  # as shells report it: 128 plus the number of SIGINT
 # New objects between searches for garbage. Imports make many objects and little garbage, and at
 # Python's default the searches take a fifth of a short run.
 _GC_THRESHOLD = 10**6
-
-
-def _tell(kind: str, message: object) -> None:
-    one_line = " ".join(str(message).split())
-    print(f"fastgd: {kind}: {one_line}", file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,14 +25,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # column names can be in any script
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: _tell("warning", message)
+            warnings.showwarning = lambda message, *_: tell("warning", message)
             # Imported only now, so that --help is instant.
             with holding_interrupts():  # half an import of NumPy or pandas cannot be done again
                 command = importlib.import_module(f"fastgd._cli.{arguments.command}")
             command.run(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
-        print("fastgd: interrupted", file=sys.stderr)
+        tell("interrupted")
         return INTERRUPTED
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         nowhere = os.open(os.devnull, os.O_WRONLY)
@@ -44,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except (ArithmeticError, ImportError, MemoryError, OSError, TypeError, ValueError) as error:
         filename = getattr(error, "filename", None)
-        _tell("error", f"{filename}: {error.strerror}" if filename else error)  # type: ignore[union-attr]
+        tell("error", f"{filename}: {error.strerror}" if filename else error)  # type: ignore[union-attr]
         return 1
     return 0
 

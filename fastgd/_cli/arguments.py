@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 from fastgd import __version__
 from fastgd._checks import OneOf
+from fastgd._cli.wording import flag_of
 from fastgd._options import OPTIONS, Option
 
 _EXAMPLES = {
@@ -16,11 +17,12 @@ _EXAMPLES = {
     "demo": "  fastgd demo --plot pictures",
     "fit": """\
   fastgd fit houses.csv --target price --features area rooms
+  fastgd fit houses.csv --target price --exclude tax --categories zip
   fastgd fit houses.csv --target price --target rent
   fastgd fit scores.csv --learning-rate 1e-4 --max-iter 2.5e6 --plot pictures
   fastgd fit scores.csv --resume run.npz --max-iter 1e7 --save run.npz
   cat table.tsv | fastgd fit - --json""",
-    "predict": "  fastgd predict model.npz new.csv --output prices.csv",
+    "predict": "  fastgd predict model.npz new.csv --keep id address --output prices.csv",
 }
 
 
@@ -65,9 +67,13 @@ def _described(command: str, description: str) -> dict[str, Any]:
     }
 
 
+def _add_columns(command: argparse.ArgumentParser, flag: str, meaning: str) -> None:
+    command.add_argument(flag, action="extend", nargs="+", metavar="COLUMN", help=meaning)
+
+
 def _add_table(command: argparse.ArgumentParser, features: str) -> None:
     command.add_argument("file", metavar="FILE", help="CSV, TSV, aligned text, Parquet, xlsx, or -")
-    command.add_argument("--features", nargs="+", metavar="COLUMN", help=features)
+    _add_columns(command, "--features", features)
     add = command.add_argument_group(
         "reading FILE, where its form is not plain from it"
     ).add_argument
@@ -96,9 +102,11 @@ def parser() -> argparse.ArgumentParser:
         action="append",
         help="default: the last numeric column; repeat it for several",
     )
-    _add_table(fit, "default: the other numeric columns")
+    _add_table(fit, "default: the others, but for free text, dates and identifiers")
+    _add_columns(fit, "--exclude", "columns to leave out")
+    _add_columns(fit, "--categories", "further categories, such as numeric codes")
     fit.add_argument("--sample-weight", metavar="COLUMN", help="the weight of each row")
-    fit.add_argument("--validation", metavar="FILE", help="a table to track the cost on")
+    fit.add_argument("--validation", metavar="FILE", help="other rows to score the fit on")
     fit.add_argument("--save", metavar="MODEL", help="store the run, also after Ctrl-C")
     fit.add_argument("--resume", metavar="MODEL", help="carry on from a stored run")
     fit.add_argument("--json", action="store_true", help="print a JSON object, or a list of them")
@@ -108,13 +116,12 @@ def parser() -> argparse.ArgumentParser:
         "the descent, as in fastgd.fit", argument_default=argparse.SUPPRESS
     )
     for name, option in FIT_OPTIONS.items():
-        descent.add_argument(
-            f"--{name.replace('_', '-')}", help=option.help, **_flag_details(option)
-        )
+        descent.add_argument(flag_of(name), help=option.help, **_flag_details(option))
 
     predict = add_command("predict", "apply a stored model to a table")
     predict.add_argument("model", metavar="MODEL", help="a file from fit --save")
     _add_table(predict, "in the model's order; default: matched by name")
+    _add_columns(predict, "--keep", "columns to copy to the output, such as an identifier")
     predict.add_argument(
         "--output", metavar="FILE", help="CSV, Parquet or xlsx; default: print CSV"
     )

@@ -1,201 +1,76 @@
 """`fastgd fit`."""
 
 import argparse
-import json
-import math
 import sys
-from typing import Any, NamedTuple
-
-import numpy as np
-import pandas as pd
+from typing import Any
 
 import fastgd
 from fastgd._cli.arguments import FIT_OPTIONS
+from fastgd._cli.cautions import cautions
 from fastgd._cli.outputs import check_output
 from fastgd._cli.reader import read_table
-from fastgd._cli.table import Table
+from fastgd._cli.report import Inputs, Report, runs_of
+from fastgd._cli.roles import Roles, choose_columns, columns_named
+from fastgd._cli.rows import Levels, Rows, complete_rows, levels_of
+from fastgd._cli.wording import speaking_in_flags, tell
 from fastgd._multi_result import Fitted
-from fastgd._result import LABEL_WIDTH
 
 
-class ColumnRoles(NamedTuple):
-    """Which columns of a table play which part in the fit."""
-
-    features: list[int]
-    targets: list[int]
-    weight: int | None = None
-
-
-class CompleteCases(NamedTuple):
-    """The rows of a table that have a value in every column used."""
-
-    X: pd.DataFrame
-    y: pd.DataFrame  # a column for each target
-    weight: np.ndarray | None
-    incomplete: int  # how many were left out
-
-
-def _fitted_targets(resume: Fitted | None) -> tuple[str, ...]:
-    """Their names, if they had any."""
-    if isinstance(resume, fastgd.MultiResult):
-        return resume.target_names or ()
-    return (resume.target_name,) if resume and resume.target_name else ()
-
-
-def _check_resumed_targets(names: list[str], resume: Fitted | None) -> None:
-    """Reports follow the model's order of targets, which must then be the user's too."""
-    fitted = list(_fitted_targets(resume))
-    if len(fitted) > 1 and list(map(str.casefold, names)) != list(map(str.casefold, fitted)):
-        raise ValueError(
-            f"the model to resume has the targets {', '.join(map(repr, fitted))}, in this order: "
-            "leave --target out"
-        )
-
-
-def _choose_columns(
-    table: Table, flags: argparse.Namespace, resume: Fitted | None
-) -> tuple[ColumnRoles, list[str]]:
-    """The columns to use, and notes on those that were passed over."""
-    weight = None if flags.sample_weight is None else table.find(flags.sample_weight)
-    features = [table.find(column) for column in flags.features or ()]
-    targets = [table.find(column) for column in flags.target or _fitted_targets(resume)]
-    _check_resumed_targets([table.names[j] for j in targets], resume)
-    if not features and resume and resume.feature_names:
-        features = [table.find(name, by_position=False) for name in resume.feature_names]
-    notes = []
-    if not features or not targets:
-        taken = {*features, *targets, weight}
-        kinds = {j: table.kind(j) for j in range(len(table.names)) if j not in taken}
-        numeric = [j for j, kind in kinds.items() if kind == "numeric"]
-        if not targets and numeric:
-            targets = [numeric.pop()]
-        features = features or numeric
-        if not flags.features:
-            notes = _notes_on_left_out(table, kinds)
-    if len(targets) > 1 and not features:
-        raise ValueError(f"{table.source} has no numeric column besides the targets")
-    if not targets or not features:
-        raise ValueError(f"{table.source} needs two numeric columns: a target and a feature")
-    used = [*features, *targets, weight]
-    if len(set(used)) < len(used):
-        twice = next(j for j in [*features, *targets] if used.count(j) > 1)
-        raise ValueError(
-            f"column {table.names[twice]!r} is named twice among target, features and weight"
-        )
-    return ColumnRoles(features, targets, weight), notes
-
-
-def _notes_on_left_out(table: Table, kinds: dict[int, str]) -> list[str]:
-    notes = []
-    for j, kind in kinds.items():
-        is_mere_gap = kind == "empty" and table.names[j] == f"column{j + 1}"
-        if kind != "numeric" and not is_mere_gap:
-            notes.append(f"{table.names[j]} ({kind})")
-    return notes
-
-
-def _complete_cases(
-    table: Table, columns: ColumnRoles, names: list[str], targets: list[str]
-) -> CompleteCases:
-    """The columns take these names, whatever their letter case in this table."""
-    used = [*columns.features, *columns.targets]
-    if columns.weight is not None:
-        used.append(columns.weight)
-    values = [table.numbers(j) for j in used]
-    missing = np.zeros(len(values[0]), bool)
-    for column in values:
-        missing |= np.isnan(column)
-    if missing.all():
-        gaps = [np.isnan(column).sum() for column in values]
-        worst = table.names[used[int(np.argmax(gaps))]]
-        raise ValueError(f"{table.source}: every row lacks a value, most often in column {worst!r}")
-    if columns.weight is not None:
-        negative = (values[-1] < 0) & ~missing
-        if negative.any():
-            raise ValueError(f"{table.place(int(negative.argmax()))}: the weight is negative")
-    if missing.any():
-        values = [column[~missing] for column in values]
-    return CompleteCases(
-        X=pd.DataFrame(dict(zip(names, values, strict=False)), copy=False),
-        y=pd.DataFrame(dict(zip(targets, values[len(names) :], strict=False)), copy=False),
-        weight=None if columns.weight is None else values[-1],
-        incomplete=int((missing & ~table.bare_rows).sum()),
-    )
-
-
-def _plural(noun: str, count: int) -> str:
-    return noun if count == 1 else f"{noun}s"
-
-
-def _note_on_incomplete(count: int, noun: str) -> tuple[str, str]:
-    return "Left out", f"{count:,} {_plural(noun, count)} with a missing value"
-
-
-def _load(
-    flags: argparse.Namespace, options: dict[str, Any]
-) -> tuple[CompleteCases, list[tuple[str, str]]]:
-    """The rows to fit, and lines for the report. Any validation set goes into `options`."""
+def _read_inputs(flags: argparse.Namespace, resume: Fitted | None) -> Inputs:
     table = read_table(flags.file, flags)
-    columns, left_out = _choose_columns(table, flags, options.get("resume"))
-    names = [table.names[j] for j in columns.features]
-    targets = [table.names[j] for j in columns.targets]
-    rows = _complete_cases(table, columns, names, targets)
-    notes = [(_plural("Target", len(targets)), ", ".join(targets))]
-    if left_out:
-        notes.append(("Left out", f"{_plural('column', len(left_out))} {', '.join(left_out)}"))
-    if rows.incomplete:
-        notes.append(_note_on_incomplete(rows.incomplete, "row"))
+    roles, left_out = choose_columns(table, flags, resume)
+    fitted_names = resume._encoding.names if resume else None
+    names = fitted_names or [table.names[j] for j in roles.features]
+    targets = [table.names[j] for j in roles.targets]
+    known = levels_of(resume._encoding) if resume else {}
+    rows = complete_rows(table, roles, names, targets, known)
+    held_out = None
     if flags.validation:
-        other = read_table(flags.validation, flags)
-        other_columns = ColumnRoles(
-            features=[other.find(name, by_position=False) for name in names],
-            targets=[other.find(name, by_position=False) for name in targets],
+        weight = None if roles.weight is None else table.names[roles.weight]
+        held_out = _held_out_rows(flags, rows, weight, known or rows.levels())
+    return Inputs(rows, left_out, held_out)
+
+
+def _held_out_rows(
+    flags: argparse.Namespace, rows: Rows, weight: str | None, known: Levels
+) -> Rows:
+    """With the columns of `rows`. The column of weights may be absent."""
+    table = read_table(flags.validation, flags)
+    names, targets = list(rows.X.columns), list(rows.y.columns)
+    roles = Roles(
+        features=columns_named(table, names),
+        categories=frozenset(),
+        targets=columns_named(table, targets),
+        weight=table.find(weight) if weight and table.named(weight) else None,
+    )
+    return complete_rows(table, roles, names, targets, known)
+
+
+def _fit(inputs: Inputs, options: dict[str, Any]) -> Fitted:
+    rows, _, held_out = inputs
+    validation = None if held_out is None else (held_out.X, held_out.y)
+    with speaking_in_flags():
+        return fastgd.fit(
+            rows.X, rows.y, sample_weight=rows.weight, validation=validation, **options
         )
-        held_out = _complete_cases(other, other_columns, names, targets)
-        options["validation"] = held_out.X, held_out.y
-        if held_out.incomplete:
-            notes.append(_note_on_incomplete(held_out.incomplete, "validation row"))
-    return rows, notes
 
 
-def _as_json(result: Fitted) -> str:
-    if isinstance(result, fastgd.MultiResult):
-        return json.dumps(list(map(_facts, result)))
-    return json.dumps(_facts(result))
-
-
-def _facts(result: fastgd.Result) -> dict[str, Any]:
-    def number(value: float) -> float | None:
-        return value if math.isfinite(value) else None
-
-    coef = zip(result.feature_names or (), result.coef.tolist(), strict=True)
-    return {
-        "intercept": number(result.intercept),
-        "coef": {name: number(value) for name, value in coef},
-        "n_rows": result.n_rows,
-        "n_iter": result.n_iter,
-        "status": result.status,
-        "cost": number(result.cost),
-        "rmse": number(result.rmse),
-        "r2": number(result.r2),
-    }
-
-
-def _deliver(result: Fitted, notes: list[tuple[str, str]], flags: argparse.Namespace) -> None:
-    """Save before printing, as the reader may be gone; and print even if saving fails."""
+def _deliver(result: Fitted, inputs: Inputs, flags: argparse.Namespace) -> None:
+    """Save before printing, as the reader may be gone; and print even if the rest fails."""
+    report = Report(result, inputs)
     try:
         if flags.save:
             result.save(flags.save)
+        report.add_inference()
     finally:
-        lines = "\n".join(label.ljust(LABEL_WIDTH) + text for label, text in notes)
-        print(lines, file=sys.stderr if flags.json else sys.stdout)
-        print(_as_json(result) if flags.json else result.summary(), flush=True)
+        print(report.notes(), file=sys.stderr if flags.json else sys.stdout)
+        print(report.as_json() if flags.json else report.as_text(), flush=True)
 
 
 def run(flags: argparse.Namespace) -> None:
-    inputs = flags.file, flags.validation
+    paths = flags.file, flags.validation
     if flags.save:
-        check_output(flags.save, inputs)
+        check_output(flags.save, paths)
     if flags.plot:
         from fastgd._cli import pictures
 
@@ -203,20 +78,22 @@ def run(flags: argparse.Namespace) -> None:
     options = {name: value for name, value in vars(flags).items() if name in FIT_OPTIONS}
     if flags.resume:
         options["resume"] = fastgd.load(flags.resume)
-    rows, notes = _load(flags, options)
+    inputs = _read_inputs(flags, options.get("resume"))
+    rows = inputs.rows
     if flags.plot:
         prefixes = pictures.prefixes_for(list(rows.y.columns))
-        folder = pictures.prepare(flags.plot, (*inputs, flags.resume), prefixes.values())
+        folder = pictures.prepare(flags.plot, (*paths, flags.resume), prefixes.values())
     try:
-        result: Fitted = fastgd.fit(rows.X, rows.y, sample_weight=rows.weight, **options)
+        result = _fit(inputs, options)
     except KeyboardInterrupt as interrupt:
         so_far = getattr(interrupt, "result", None)
         if so_far is not None:
-            _deliver(so_far, notes, flags)
+            _deliver(so_far, inputs, flags)
         raise
-    _deliver(result, notes, flags)
+    _deliver(result, inputs, flags)
+    if not flags.resume:  # its columns are settled
+        for caution in cautions(rows, result._encoding, flags):
+            tell("warning", caution)
     if flags.plot:
-        runs = result if isinstance(result, fastgd.MultiResult) else [result]
-        for each in runs:
-            name = str(each.target_name)
-            pictures.draw_run(folder, prefixes[name], each, rows.X, rows.y[name], rows.weight)
+        for each, (name, y) in zip(runs_of(result), rows.y.items(), strict=True):
+            pictures.draw_run(folder, prefixes[name], each, rows.X, y, rows.weight)

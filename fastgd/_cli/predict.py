@@ -1,49 +1,49 @@
 """`fastgd predict`."""
 
 import argparse
-import csv
-import io
-import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import fastgd
+from fastgd._cli.kept import with_kept_columns
 from fastgd._cli.outputs import check_output
 from fastgd._cli.reader import read_table
+from fastgd._cli.roles import columns_named
+from fastgd._cli.rows import Losses, as_frame, levels_of, read_cells
 from fastgd._cli.table import Table
-from fastgd._extras import require
-from fastgd._files import replacing
-from fastgd._multi_result import Fitted, labels_of
+from fastgd._cli.wording import tell
+from fastgd._cli.writer import writer_for
+from fastgd._data.encoding import Encoding
+from fastgd._multi_result import Fitted
+from fastgd._summary import labels_of
 
 
-def _model_columns(table: Table, model: Fitted, given: list[str] | None) -> list[int]:
+def _model_columns(table: Table, encoding: Encoding, given: list[str] | None) -> list[int]:
     """By name; by position only where one side has no names and nothing else could be meant."""
-    names = model.feature_names
-    d = model.coef.shape[-1]
+    names, width = encoding.names, encoding.table_width
     if given:
-        if len(given) != d:
-            raise ValueError(f"--features names {len(given)} columns, but the model has {d}")
+        if len(given) != width:
+            raise ValueError(f"--features names {len(given)} columns, but the model has {width}")
         return [table.find(column) for column in given]
     has_every_name = names is not None and all(map(table.named, names))
     if names is not None and table.has_header and (has_every_name or _are_real(names)):
-        return _by_name(table, names)
+        return columns_named(table, names)
 
-    numeric = [j for j in range(len(table.names)) if table.kind(j) == "numeric"]
-    if len(numeric) == d and _may_be_in_file_order(names):
-        return numeric
+    kinds = [table.kind(j) for j in range(len(table.names))]
+    # A few new rows cannot show whether their text is a category.
+    usable = ("numeric", "category", "free text", "dates") if encoding.categories else ("numeric",)
+    for accepted in usable, (*usable, "identifier"):
+        columns = [j for j, kind in enumerate(kinds) if kind in accepted]
+        if len(columns) == width and _may_be_in_file_order(names):
+            return columns
     if names is not None and has_every_name:
-        return _by_name(table, names)
+        return columns_named(table, names)
     raise ValueError(
-        f"{table.source} cannot be matched to the model by name, and has {len(numeric)} "
-        f"numeric columns for its {d}. List them in the model's order with --features"
+        f"{table.source} cannot be matched to the model by name, and has {len(columns)} "
+        f"possible columns for its {width}. List them in the model's order with --features"
     )
-
-
-def _by_name(table: Table, names: Sequence[str]) -> list[int]:
-    return [table.find(name, by_position=False) for name in names]
 
 
 def _are_real(names: Sequence[str]) -> bool:
@@ -67,48 +67,39 @@ def _headings(model: Fitted) -> list[str]:
     return [f"prediction[{name}]" for name in names]
 
 
-def _as_csv(fitted: pd.DataFrame) -> str:
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow(fitted.columns)
-    columns = [map(repr, cells.tolist()) for _, cells in fitted.items()]
-    text = "\n".join([*map(",".join, zip(*columns, strict=True)), ""])
-    # An empty cell is quoted, since readers pass over blank lines.
-    return header.getvalue() + text.replace("nan", '""')
+def _predictions(model: Fitted, table: Table, used: list[int]) -> pd.DataFrame:
+    """NaN for a row that the model cannot take."""
+    encoding = model._encoding
+    columns, is_usable, losses = read_cells(table, used, levels_of(encoding))
+    headings = _headings(model)
+    fitted = np.full((len(is_usable), len(headings)), np.nan)
+    if is_usable.any():
+        X = as_frame(range(len(used)), columns, is_usable)
+        X.columns = encoding.names or X.columns
+        fitted[is_usable] = model.predict(X).reshape(len(X), -1)
+    _tell_losses(losses, len(is_usable))
+    return pd.DataFrame(fitted, columns=headings, copy=False)
 
 
-def _write(fitted: pd.DataFrame, path: str | None) -> None:
-    if path is None or path == "-":
-        sys.stdout.write(_as_csv(fitted))
-        return
-    suffix = Path(path).suffix.lower()
-    if suffix == ".xlsx":
-        require("openpyxl", "excel")
-        with replacing(path) as temporary, temporary.open("wb") as file:
-            fitted.to_excel(file, index=False)
-    elif suffix in (".parquet", ".pq"):
-        require("pyarrow", "parquet")
-        with replacing(path) as temporary, temporary.open("wb") as file:
-            fitted.to_parquet(file, index=False)
-    else:
-        with replacing(path) as temporary:
-            temporary.write_text(_as_csv(fitted), encoding="utf-8")
+def _tell_losses(losses: Losses, rows: int) -> None:
+    if losses.incomplete:
+        lacking = f"{losses.incomplete:,} of {rows:,} rows lack a feature and are left empty"
+        tell(lacking, losses.gaps_by_column())
+    if losses.unmatched:
+        unknown = f"{losses.unmatched:,} of {rows:,} rows have an unknown level and are left empty"
+        tell(unknown, losses.unknown_levels())
+    if losses.totals:
+        tell("a row of totals is left empty", losses.totals)
 
 
 def run(flags: argparse.Namespace) -> None:
-    if flags.output not in (None, "-"):
-        check_output(flags.output, (flags.file, flags.model))
+    path = None if flags.output == "-" else flags.output
+    if path is not None:
+        check_output(path, (flags.file, flags.model))
+    writer = writer_for(path)
     model = fastgd.load(flags.model)
     table = read_table(flags.file, flags)
-    columns = _model_columns(table, model, flags.features)
-    X = np.array([table.numbers(j) for j in columns]).T
-    missing = np.isnan(X).any(axis=1)
-    X[missing] = 0
-    fitted = model.predict(X)
-    fitted[missing] = np.nan
-    count = int(missing.sum())
-    if count:
-        print(
-            f"fastgd: {count:,} of {len(X):,} rows lack a feature and are left empty",
-            file=sys.stderr,
-        )
-    _write(pd.DataFrame(fitted, columns=_headings(model)), flags.output)
+    kept = list(dict.fromkeys(map(table.find, flags.keep or ())))
+    used = _model_columns(table, model._encoding, flags.features)
+    predictions = _predictions(model, table, used)
+    writer.write(with_kept_columns(table, kept, predictions, writer.has_types))

@@ -214,7 +214,7 @@ def _read_text(source: str, text: _Text, layout: Layout, flags: argparse.Namespa
         return read_again(*(likely_codes() if j in likely_codes() else [j]))[j]
 
     def as_text(columns: list[int]) -> pd.DataFrame:
-        cells = _read_csv(text, layout, dtype=str, na_filter=False, usecols=columns)
+        cells = _read_csv(text, layout, dtype=dict.fromkeys(columns, str), na_filter=False)
         return cells.set_axis(lines)
 
     rows = _without_blank_lines(frame, text, layout)

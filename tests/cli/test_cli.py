@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import fastgd
 from fastgd._cli import main
+from tests.categories.one_hot import one_hot
 from tests.conftest import ROOT
 from tests.plot.pictures import assert_holds, pictures_of, pixels_of_axes
 from tests.reference import assert_close, least_squares
@@ -84,6 +85,8 @@ SAME = {
     "line break in a name": CLEAN.replace("floor area", '"floor\narea"'),
     "gap below the names": f"{HEADER}\n\n{BODY}",
     "row index after a margin": "".join(f",{line}\n" for line in FRAME.to_csv().splitlines()),
+    "thousands": CLEAN.replace(",", "\t").replace("1200.5", "1,200.5"),
+    "dollars": FRAME.assign(price=FRAME.price.map("${}".format)).to_csv(index=False),
     "comma and tab": CLEAN.replace(",", ",\t"),
     "dirt in a text column": CLEAN.replace("Rome", "#REF!").replace("Oslo", "12"),
 }
@@ -103,7 +106,8 @@ def test_files_as_people_save_them(cli, form):
 def test_a_large_file(cli, form):
     header, body = SAME[form].split("\n", 1)
     content = f"{header}\n{body * 50_000}"
-    assert_allclose(weights(cli("fit", "t.csv", "--json", content=content)), EXPECTED, rtol=1e-10)
+    output = cli("fit", "t.csv", "--json", "--exclude", "city", content=content)
+    assert_allclose(weights(output), EXPECTED, rtol=1e-10)
     separator = header[4]
     content += separator.join(["1", "oops", "x", "3"])
     line = content.count("\n") + 1
@@ -114,7 +118,6 @@ SETTLED = {
     "other encoding": (CLEAN.replace("Rome", "Köln").encode("cp1252"), "--encoding", "cp1252"),
     "utf-16": (CLEAN.encode("utf-16"), "--encoding", "utf-16"),
     "utf-16 unmarked": (CLEAN.encode("utf-16-le"), "--encoding", "utf-16-le"),
-    "thousands": (CLEAN.replace(",", "\t").replace("1200.5", "1,200.5"), "--thousands", ","),
     "units row": (f"{HEADER}\nm,m2,,EUR\n{BODY}", "--header", "1"),
     "a number for a name": (f"size,2020,city,price\n{BODY}", "--header", "1"),
     "whole numbers for names": (
@@ -151,11 +154,6 @@ def test_a_comma_before_three_digits_is_not_guessed(cli):
         (CLEAN.replace("60", "abc"), [], "line 2, column 'floor area'"),
         (CLEAN.replace("81", "inf"), [], "line 4, column 'floor area'"),
         (BODY.replace("60", "abc"), [], "line 1 could be column names or data"),
-        (
-            FRAME.assign(price=FRAME.price.map("${}".format)).to_csv(index=False),
-            [],
-            "line 2, column 'price'",
-        ),
         (CLEAN.replace("New Bern", "Bern,CH"), [], "line 4 has more cells"),
         (CLEAN.replace("Riga", '"Riga'), [], "quote"),
         ("a b c\n1 2 3\n4 6\n7 8 9\n1 3 2\n", [], "line 3 has fewer cells"),
@@ -164,7 +162,7 @@ def test_a_comma_before_three_digits_is_not_guessed(cli):
             [],
             "line 2: a quote is not closed",
         ),
-        ('a,b\n1,"1,200"\n2,"1,5"\n', ["--thousands", ","], "line 3: in '1,5'"),
+        ('a,b\n1,"1,200"\n2,"1,5"\n', ["--thousands", ","], "line 3, column 'b': '1,5'"),
         ("a\t\tb\ty\n1\t5\t\t18\n2\t3\t\t9\n", [], "--sep space"),
         (CLEAN, ["--target", "prise"], "Did you mean 'price'"),
         (CLEAN, ["--target", "city"], "line 2, column 'city'"),
@@ -174,8 +172,8 @@ def test_a_comma_before_three_digits_is_not_guessed(cli):
         (CLEAN, ["--resume", "t.csv"], "not a fastgd model"),
         (CLEAN, ["--save", "nowhere/m.npz"], "folder is missing"),
         ("", [], "empty"),
-        (HEADER, [], "no rows of numbers"),
-        ("x\n1\n2\n", [], "two numeric columns"),
+        (HEADER, [], "no rows"),
+        ("x\n1\n2\n", [], "no column to be a feature"),
     ],
 )
 def test_errors_take_one_line(cli, content, arguments, message):
@@ -185,7 +183,7 @@ def test_errors_take_one_line(cli, content, arguments, message):
 def test_the_report_says_what_was_left_out(cli):
     content = FRAME.to_csv().replace("72", "?").replace("1900.0", "") + "6,NA,NA,NA,NA\n"
     report = cli("fit", "t.csv", content=content).out
-    assert "column1 (row index), city (text)" in report
+    assert "column1 (row index), city (too many levels)" in report
     assert "3 rows with a missing value" in report
     assert "Rows            4\n" in report
 
@@ -211,6 +209,8 @@ def test_unused_columns_may_be_dirty(cli):
         "cost",
         "rmse",
         "r2",
+        "left_out",
+        "stderr",
     ]
 
 
@@ -428,7 +428,8 @@ def test_ctrl_c_prints_and_saves_the_run(cli, tmp_path):
 )
 def test_public_tables(cli, reference_data, name, target, rows, form):
     output = cli("fit", reference_data / name, "--target", target, "--json")
-    table = pd.read_csv(reference_data / name, **form).select_dtypes("number").dropna()
+    table = pd.read_csv(reference_data / name, **form)
+    table = one_hot(table.drop(columns=8, errors="ignore").dropna())  # without the cars' names
     y = table.pop(target if isinstance(target, str) else target - 1)
     assert json.loads(output.out)["n_rows"] == len(y) == rows
     assert_close(weights(output), least_squares(table, y), 1e-10)
