@@ -1,7 +1,7 @@
 """Which columns of a table play which part in a fit."""
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import fastgd
@@ -65,8 +65,14 @@ def choose_columns(
     return Roles(features, categories, targets, next(iter(named.weight), None)), left_out
 
 
-def columns_named(table: Table, names: Iterable[str]) -> list[int]:
+def columns_named(table: Table, names: Sequence[str]) -> list[int]:
     """For names from a model or another table, which are never positions."""
+    for name in () if table.has_header else names:
+        if not table.named(name):
+            raise ValueError(
+                f"{table.source} has no header, so {name!r} cannot be found: "
+                "add a line of column names"
+            )
     return [table.find(name, by_position=False) for name in names]
 
 

@@ -225,7 +225,7 @@ class Table:
         """As the file has them, with any totals; and which of those rows are the table's own."""
         lines = self._frame.index
         cells = self._as_text(columns) if self._as_text and columns else self._frame
-        return cells.loc[lines, columns].reset_index(drop=True), lines.isin(self._lines)
+        return cells[columns].reindex(lines).reset_index(drop=True), lines.isin(self._lines)
 
     def _where(self, row: int) -> str:
         return f"{self._row_word} {self._lines[row]}"

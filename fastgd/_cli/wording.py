@@ -17,9 +17,9 @@ _REWORDINGS = {
     "the run to resume had a schedule: pass it again as learning_rate": (
         "the run to resume had a schedule of rates, so only Python can carry it on"
     ),
-    "X, column": "column",
     "validation y": "the validation target",
 }
+_COLUMN = re.compile(r"\b[Xy], (column (['\"]).*?\2),")
 _ARGUMENT = re.compile(r"^(?:X|y)\b|(?<=but )X\b")
 _ARGUMENTS = {"X": "the table", "y": "the target"}
 _QUOTED = r"""(?<![\w=])(?:'[^']*'|"[^"]*")"""
@@ -68,6 +68,7 @@ def in_flags(message: str) -> str:
     """A message of the library, which names its options as Python does."""
     for old, new in _REWORDINGS.items():
         message = message.replace(old, new)
+    message = _COLUMN.sub(r"\1", message)
     message = _ARGUMENT.sub(lambda found: _ARGUMENTS[found[0]], message)
     return _OPTION.sub(_as_flag, message)
 

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastgd
+from tests.categories.one_hot import one_hot
 from tests.cli.sales import FEATURES, fitted_values, sales
 
 SALES, NEW = sales(), sales(9, seed=1)
@@ -24,6 +25,19 @@ def report(commands):
 def test_levels_are_matched_by_value(commands, report, rows):
     new = NEW[:rows].iloc[:, ::-1].rename(columns=str.upper)
     assert_allclose(commands.predictions(new), fitted_values(report, NEW[:rows]))
+
+
+@pytest.mark.parametrize("fitted_on", ["t.csv", "t.xlsx", "t.parquet"])
+def test_levels_are_the_same_in_each_form_of_a_file(commands, fitted_on):
+    table = SALES.assign(zone=SALES.zone.drop([0, 1]), garden=(SALES.garden == "yes").drop(2))
+    table.to_csv("t.csv", index=False)
+    table.to_excel("t.xlsx", index=False)
+    table.to_parquet("t.parquet")
+    commands.fit(fitted_on, "--categories", "zone", "--save", "m.npz")
+    columns = one_hot(table[FEATURES].astype({"zone": "category"})).assign(one=1.0)
+    expected = columns @ np.linalg.lstsq(columns, table.price, rcond=None)[0]
+    for name in "t.csv", "t.xlsx", "t.parquet":
+        assert_allclose(commands.predictions(name), expected)
 
 
 def test_a_file_without_names(commands, report):

@@ -118,6 +118,11 @@ def test_validation_rows_without_weights_say_so(commands):
     assert "Validation, unweighted" in commands.fit(SALES, *flags).out
 
 
+def test_a_validation_file_without_names(commands):
+    HELD_OUT.to_csv("v.csv", index=False, header=False)
+    assert "add a line of column names" in commands.error(SALES, "--validation", "v.csv")
+
+
 def test_validation_of_several_targets(commands):
     HELD_OUT.to_csv("v.csv", index=False)
     flags = "--validation", "v.csv", "--target", "price", "--target", "area"
@@ -215,7 +220,7 @@ def test_a_schedule_cannot_be_resumed(commands):
 
 def test_a_column_named_like_an_option_keeps_its_name(commands):
     table = pd.DataFrame({"max_iter": [1e200, 2e200, 4e200], "y": [1, 2, 4]})
-    assert "error: column 'max_iter', is outside" in commands.error(table)
+    assert "error: column 'max_iter' is outside" in commands.error(table)
 
 
 @pytest.mark.parametrize("way", [1, 2])
