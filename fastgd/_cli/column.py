@@ -86,6 +86,12 @@ def rows_holding(cells: pd.Series, pattern: str) -> np.ndarray:
     return cells.str.contains(pattern, na=False).to_numpy(bool)
 
 
+def untyped_columns(frame: pd.DataFrame) -> list[int]:
+    """Those of Python objects that are not all of one plain type."""
+    objects = frame.dtypes.index[frame.dtypes.map(pd.api.types.is_object_dtype).astype(bool)]
+    return [j for j in objects if pd.api.types.infer_dtype(frame[j]).startswith(("mixed", "unk"))]
+
+
 class Words:
     """Cells as text. All work is done once for each distinct word."""
 
@@ -270,6 +276,9 @@ class Column:
         if self.is_parsed:
             return self.cells.to_numpy(dtype=float, na_value=np.nan)
         return self._words.values()
+
+    def is_whole(self) -> bool:
+        return np.array_equal(self.values, np.round(self.values), equal_nan=True)
 
     def fault(self) -> Fault | None:
         if self.is_parsed and not np.isinf(self.values).any():

@@ -58,7 +58,7 @@ def words_alone(place: str) -> str:
 class Table:
     """Columns are numbered from 0, and rows by their lines in the file.
 
-    `as_written` gives a column of numbers as text, for the sake of its leading zeros.
+    `as_text` reads some columns again as they are written, with any leading zeros.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class Table:
         flags: argparse.Namespace,
         marks: Marks,
         row_word: str = "line",
-        as_written: Callable[[int], pd.Series] | None = None,
+        as_text: Callable[[list[int]], pd.DataFrame] | None = None,
     ) -> None:
         bare = frame.pop("bare").to_numpy() if "bare" in frame else np.zeros(len(frame), bool)
         if bare.all():
@@ -81,14 +81,17 @@ class Table:
         self._flags = flags
         self._marks = marks
         self._row_word = row_word
-        self._as_written = as_written
+        self._frame = frame
+        self._as_text = as_text
+        self._written: dict[int, pd.Series] = {}
+        self.is_typed = as_text is None  # its file has types, not text alone
         self._keys = [_key(name) for name in self.names]
         self._by_name = {name: j for j, name in enumerate(self.names)}
         self._take_rows(frame, bare)
         # The first column with any values is a row index if the names start only after it.
         first = next((j for j, cells in frame.items() if cells.notna().any()), 0)
         self._index = first if header and not any(header[: first + 1]) else None
-        self._leave_out_totals(frame)
+        self._leave_out_totals()
 
     def _take_rows(self, frame: pd.DataFrame, bare: np.ndarray) -> None:
         self.bare_rows = bare  # those of separators alone
@@ -103,11 +106,11 @@ class Table:
             if not (column.is_parsed and self._numbers_the_rows(j))
         ]
 
-    def _leave_out_totals(self, frame: pd.DataFrame) -> None:
+    def _leave_out_totals(self) -> None:
         totals = find_totals(self._summable_columns(), self.bare_rows)
         if totals and totals.is_sure:
             self.totals = self._where(totals.row)
-            self._take_rows(frame.iloc[totals.rows], self.bare_rows[totals.rows])
+            self._take_rows(self._frame.iloc[totals.rows], self.bare_rows[totals.rows])
         subtotal = find_subtotal(self._summable_columns() or self._columns)
         if subtotal is not None:
             raise ValueError(
@@ -159,8 +162,7 @@ class Table:
         column = self._columns[j]
         # As floats, long identifiers would lose their last digits.
         values = column.cells if column.is_parsed else pd.Series(column.values)
-        are_whole = np.array_equal(column.values, np.round(column.values), equal_nan=True)
-        return are_whole and values.dropna().is_unique
+        return column.is_whole() and values.dropna().is_unique
 
     def kind(self, j: int) -> str:
         """'numeric', 'category', or why the column is left out unless asked for.
@@ -213,9 +215,20 @@ class Table:
     def levels(self, j: int) -> pd.Categorical:
         """The column as a category whose levels are text. NaN where a value is missing."""
         column = self._columns[j]
-        if self._as_written and column.is_parsed:
-            column = Column(self._as_written(j).loc[self._lines], self._marks)
+        if self._as_text and column.is_parsed:
+            if j not in self._written:  # other codes may be wanted next: one reading serves all
+                whole = [
+                    k for k, each in enumerate(self._columns) if each.is_parsed and each.is_whole()
+                ]
+                self._written.update(self._as_text(whole if j in whole else [j]).items())
+            column = Column(self._written[j].loc[self._lines], self._marks)
         return column.levels()
+
+    def verbatim(self, columns: list[int]) -> tuple[pd.DataFrame, np.ndarray]:
+        """As the file has them, with any totals; and which of those rows are the table's own."""
+        lines = self._frame.index
+        cells = self._as_text(columns) if self._as_text and columns else self._frame
+        return cells.loc[lines, columns].reset_index(drop=True), lines.isin(self._lines)
 
     def _where(self, row: int) -> str:
         return f"{self._row_word} {self._lines[row]}"
