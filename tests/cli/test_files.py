@@ -284,6 +284,13 @@ def test_a_level_is_spelled_alike_whatever_the_other_rows_hold():
     assert cells_of(column(["None", "None"]).levels(0)) == ["None", "None"]
 
 
+def test_cells_are_read_again_as_written_below_a_wider_title():
+    table = read("Sales, by shop, in 2020, all\nshop,x\n01,1.50\n\n02,NA\n01,3\n")
+    assert list(table.levels(0)) == ["01", "02", "01"]
+    cells, _ = table.verbatim([1, 0])
+    assert cells.to_numpy().tolist() == [["1.50", "01"], ["NA", "02"], ["3", "01"]]
+
+
 def test_codes_keep_their_zeros_where_a_long_column_turns_to_text():
     cells = ["007", "7"] * 300_000 + ["A"]
     assert column(cells).levels(0).value_counts().to_dict() == {"007": 3e5, "7": 3e5, "A": 1}
@@ -349,11 +356,15 @@ def test_a_doubtful_mark_is_asked_about_and_both_answers_work(cell, separator):
 
 def test_text_in_a_workbook_does_not_change_its_numbers():
     frame = pd.DataFrame({"x": [1.234, 2.345, 3.456], "y": ["1,5", "2,5", "1.000,5"]})
+    frame["z"] = ["1,5", "2,5", 1.234]
     frame.to_excel("t.xlsx", index=False)
     for flags in [], ["--decimal", ","]:
         table = opened("t.xlsx", *flags)
         assert_array_equal(table.numbers(0), frame["x"])
         assert_array_equal(table.numbers(1), [1.5, 2.5, 1000.5])
+    assert_array_equal(table.numbers(2), [1.5, 2.5, 1.234])
+    with pytest.raises(ValueError, match="line 4, column 'z'"):
+        opened("t.xlsx").numbers(2)
 
 
 @pytest.mark.parametrize(
