@@ -72,7 +72,8 @@ def _add_columns(command: argparse.ArgumentParser, flag: str, meaning: str) -> N
 
 
 def _add_table(command: argparse.ArgumentParser, features: str) -> None:
-    command.add_argument("file", metavar="FILE", help="CSV, TSV, aligned text, Parquet, xlsx, or -")
+    forms = "CSV, TSV or aligned text, also compressed; Parquet, xlsx or xls; or -"
+    command.add_argument("file", metavar="FILE", help=forms)
     _add_columns(command, "--features", features)
     add = command.add_argument_group(
         "reading FILE, where its form is not plain from it"
