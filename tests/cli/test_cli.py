@@ -346,9 +346,10 @@ def test_pictures_follow_the_flags_and_a_resumed_run(cli, tmp_path):
 
 
 def test_one_weight_has_no_path(cli, tmp_path):
-    cli("fit", "t.csv", "--features", "size", "--no-fit-intercept", "--plot", "p")
+    flags = "--features size --no-fit-intercept --optimizer gd --plot p"
+    cli("fit", "t.csv", *flags.split())
     X, y = FRAME[["size"]], FRAME["price"]
-    expected = pictures_of(tmp_path, fastgd.fit(X, y, fit_intercept=False), X, y)
+    expected = pictures_of(tmp_path, fastgd.fit(X, y, fit_intercept=False, optimizer="gd"), X, y)
     del expected["path.png"]
     assert_holds(tmp_path / "p", expected)
 
