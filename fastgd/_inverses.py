@@ -58,7 +58,7 @@ def inverse_of(hessian: Hessian) -> Inverse:
 
 
 def allowed_error(data: Data) -> float:
-    return _ERROR_IF_SMALL if data.cells <= _cost_model.SERIAL_CELLS else _ERROR
+    return _ERROR_IF_SMALL if data.n * data.d <= _cost_model.SERIAL_CELLS else _ERROR
 
 
 class _Explicit(abc.ABC):
