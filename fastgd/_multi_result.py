@@ -14,7 +14,7 @@ from fastgd._files import FilePath
 from fastgd._result import Result
 from fastgd._run import weight_names
 from fastgd._status import Status
-from fastgd._summary import labels_of as labels_of
+from fastgd._summary import labels_of
 from fastgd._sweeps.part import Gathered, Part, part_of, read_only
 
 if TYPE_CHECKING:

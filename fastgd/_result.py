@@ -9,7 +9,6 @@ from fastgd import _archive, _inference, _migration, _prediction, _storage, _sum
 from fastgd._files import FilePath
 from fastgd._provenance import Provenance as Provenance  # pickles of 0.1.0 look for it here
 from fastgd._run import Run, weight_names, weights_of
-from fastgd._summary import LABEL_WIDTH as LABEL_WIDTH
 
 if TYPE_CHECKING:
     import pandas as pd
