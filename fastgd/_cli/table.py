@@ -18,6 +18,7 @@ from fastgd._cli.totals import Row, find_subtotal, find_totals
 
 _LEAST_LIKENESS = 0.5  # of a name to suggest; below difflib's 0.6, as a wrong guess costs little
 _LISTED_NAMES = 12  # about a line of an error message
+_MOST_CHECKED_LEVELS = 100  # for letter case. Among more, two that are alike matter little.
 
 
 def _key(name: str) -> str:
@@ -51,7 +52,7 @@ def _column_names(header: list[str]) -> list[str]:
 def words_alone(place: str) -> str:
     return (
         f"{place} has words and no numbers. "
-        "If a second table or a note begins there, remove it from the file"
+        "If units, a note or a second table stand there, remove that from the file"
     )
 
 
@@ -84,6 +85,7 @@ class Table:
         self._frame = frame
         self._as_text = as_text
         self._written: dict[int, pd.Series] = {}
+        self._checked: set[int] = set()  # for letter case
         self.is_typed = as_text is None  # its file has types, not text alone
         self._keys = [_key(name) for name in self.names]
         self._by_name = {name: j for j, name in enumerate(self.names)}
@@ -187,10 +189,10 @@ class Table:
         return column.values
 
     def _has_words_alone(self, row: int) -> bool:
-        """Unlike the first row, which has several numbers or stands under the same names."""
+        """As the names have, or where other rows have several numbers."""
         cells = Row(self._columns, row)
         repeats_names = [word for _, word in cells.words] == self.names
-        has_several = len(Row(self._columns, 0).numeric) > 1
+        has_several = any(len(Row(self._columns, other).numeric) > 1 for other in (0, -1))
         return not cells.numeric and (has_several or repeats_names)
 
     def _way_around(self, j: int) -> str:
@@ -222,13 +224,31 @@ class Table:
                 ]
                 self._written.update(self._as_text(whole if j in whole else [j]).items())
             column = Column(self._written[j].loc[self._lines], self._marks)
-        return column.levels()
+        levels = column.levels()
+        if self._flags.command == "fit":
+            self._warn_of_letter_case(j, levels)
+        return levels
+
+    def _warn_of_letter_case(self, j: int, levels: pd.Categorical) -> None:
+        """`north` and `North` may be a slip, but `Aa` and `aa` are two genotypes."""
+        names = levels.categories
+        if j in self._checked or not 0 < len(names) <= _MOST_CHECKED_LEVELS:
+            return
+        self._checked.add(j)
+        keys = names.str.casefold()
+        if keys.has_duplicates:
+            first, second, *_ = names[keys == keys[keys.duplicated()][0]]
+            warnings.warn(
+                f"{self.source}, column {self.names[j]!r}: {first!r} and {second!r} are taken "
+                "as two levels. If they are one, spell them alike",
+                stacklevel=1,
+            )
 
     def verbatim(self, columns: list[int]) -> tuple[pd.DataFrame, np.ndarray]:
         """As the file has them, with any totals; and which of those rows are the table's own."""
         lines = self._frame.index
         cells = self._as_text(columns) if self._as_text and columns else self._frame
-        return cells.loc[lines, columns].reset_index(drop=True), lines.isin(self._lines)
+        return cells[columns].reindex(lines).reset_index(drop=True), lines.isin(self._lines)
 
     def _where(self, row: int) -> str:
         return f"{self._row_word} {self._lines[row]}"

@@ -284,6 +284,12 @@ def test_a_level_is_spelled_alike_whatever_the_other_rows_hold():
     assert cells_of(column(["None", "None"]).levels(0)) == ["None", "None"]
 
 
+def test_levels_that_differ_only_in_case_get_a_warning():
+    with pytest.warns(UserWarning, match="'North' and 'north' are taken as two levels"):
+        levels = column(["north", "south", "North"] * 2).levels(0)
+    assert list(levels.categories) == ["North", "north", "south"]
+
+
 def test_cells_are_read_again_as_written_below_a_wider_title():
     table = read("Sales, by shop, in 2020, all\nshop,x\n01,1.50\n\n02,NA\n01,3\n")
     assert list(table.levels(0)) == ["01", "02", "01"]
@@ -311,7 +317,7 @@ def test_codes_keep_their_zeros_where_a_long_column_turns_to_text():
         (["12,34,567", "1,234"], [1234567, 1234]),
         (["0,123", "1,234"], [0.123, 1.234]),
         (["1234,567", "1,234"], [1234.567, 1.234]),
-        (["\u22125", "+3", "1,5E-3", "2,50-"], [-5, 3, 0.0015, -2.5]),
+        (["\u22125", "+3", "1,5E-3", "2,5-"], [-5, 3, 0.0015, -2.5]),
         (["$1,234", "-$5", "$-5", "($7)", "$ (7)"], [1234, -5, -5, -7, -7]),
         (["US$16,185.00", "(US$4,533.75)", " US$ -  "], [16185, -4533.75, 0]),
         (["1.234,50 €", "-3,00€", "- €"], [1234.5, -3, 0]),
@@ -378,6 +384,7 @@ def test_text_in_a_workbook_does_not_change_its_numbers():
         (["500", "700", "1.2K"], "mixes units"),
         (["5", "6", "-"], "'-' could be zero or a gap"),
         (["5", "6", "<0.1"], "'<0.1' is not a plain number"),
+        (["5", "6", "7-"], "is not a plain number"),
         (["5", "6", "(7"], "is not a plain number"),
         (["5", "6", "1,23,4"], "is not a plain number"),
         (["5", "6", "1e999"], "is not a plain number"),
@@ -521,6 +528,10 @@ def test_a_level_named_total_is_no_subtotal():
         ("loan term,region\n36 months,north\n60 months,south\n", ["loan term", "region"], 2),
         ("model,price\nModel 3 2019,35000\nModel 3 2020,37000\n", ["model", "price"], 2),
         ("term\tregion\ty\n36 months\tnorth\t5\n60 months\tsouth\t7\n", ["term", "region", "y"], 2),
+        ("town\ty\nNew Bern\t5\nOslo\t7\nNew Bern\t6\nOslo\t1\n", ["town", "y"], 4),
+        ("town, y\nNew Bern, 5\nOslo, 7\nNew Bern, 6\nOslo, 1\n", ["town", "y"], 4),
+        ('a,y\nb,1\nb,2\nb,3\n"58 g, 24 m, 98 s",4\nb,5\nb,6\nb,7\n', ["a", "y"], 7),
+        ("Flats, sold\ntown x y\nRome 1 2\nOslo 3 5\n", ["town", "x", "y"], 2),
         ("1stFloor,2020 sales\n1,2\n3,5\n", ["1stFloor", "2020 sales"], 2),
         ("country,2019,2020\nChad,5,6\nPeru,7,9\n", ["country", "2019", "2020"], 2),
         (
@@ -540,6 +551,27 @@ def test_layouts(content, names, rows):
 
 def test_a_given_header_loses_no_row_with_gaps():
     assert len(read("region,x\nnorth,\nsouth,1\nnorth,2\n", "--header", "1").bare_rows) == 3
+
+
+@pytest.mark.parametrize("flags", [[], ["--header", "1"]])
+def test_a_spoilt_first_row_is_not_taken_for_names_or_units(flags):
+    table = read("region,y\nnorth,#DIV/0!\nsouth,1\nnorth,2\n", *flags)
+    with pytest.raises(ValueError, match="line 2, column 'y': '#DIV/0!'"):
+        table.numbers(1)
+
+
+def test_a_row_of_units_is_named():
+    with pytest.raises(ValueError, match=r"line 2 has words and no numbers\. If units"):
+        read("x,z,y\n,-,$\n1,2,3\n2,5,4\n").numbers(1)
+
+
+def test_a_workbook_with_a_cover_names_its_other_sheets():
+    with pd.ExcelWriter("t.xlsx") as book:
+        pd.DataFrame({"About": ["Our shops"]}).to_excel(book, sheet_name="Cover", index=False)
+        SHOPS.to_excel(book, sheet_name="Data", index=False)
+    with pytest.raises(ValueError, match="--sheet: 'Data'"):
+        opened("t.xlsx")
+    assert_is_shops(opened("t.xlsx", "--sheet", "Data"))
 
 
 def test_an_unusual_separator_must_be_named():
