@@ -191,7 +191,9 @@ def _wrong_width(line: int, how: str, text: Text, layout: Layout) -> ValueError:
     cells = [cell.strip(' "\n') for cell in text.lines({line}).get(line, "").split(separator)]
     if layout.has_numbers and not count_numbers(cells):
         return ValueError(words_alone(f"line {line}"))
-    cure = "Quote text that holds the separator" if how == "more" else "Write NA in each gap"
+    cure = "Write NA in each gap"
+    if how == "more":
+        cure = "Remove what stands beside the table, or quote text that holds the separator"
     return ValueError(
         f"line {line} has {how} cells than the table's {layout.width} columns. {cure}"
     )

@@ -29,6 +29,7 @@ _MOST_CELLS_IN_NOTE = 2  # above a table, such as "Author, name"
 class Row(NamedTuple):
     line: int  # from 1
     cells: list[str]  # without trailing empty ones
+    fields: int  # with them
 
 
 class Layout(NamedTuple):
@@ -90,7 +91,7 @@ def _rows(lines: list[str], separator: str) -> tuple[list[Row], int]:
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            rows.append(Row(line, cells))
+            rows.append(Row(line, cells, len(fields)))
         line = reader.line_num + 1
     return rows, most_fields
 
@@ -134,7 +135,10 @@ def _numbers_between_spaces(rows: list[Row], lines: list[str]) -> int:
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The one that yields numbers. Commas and spaces also occur inside cells, so they come last."""
+    """The one that yields numbers, and best of all in rows of one width.
+
+    Commas and spaces also occur inside cells, so they come last.
+    """
 
     def merit(separator: str) -> tuple[float, ...]:
         rows, most_fields = _rows(lines, separator)
@@ -144,7 +148,8 @@ def _find_separator(lines: list[str]) -> str:
         numbers = _numbers_between_spaces(rows, lines) if is_space else len(_numeric_columns(rows))
         splits = most_fields > 1 if numbers else len(rows[0].cells) > 1
         is_rare = separator not in ", " and splits
-        return min(numbers, _ENOUGH_NUMBERS), is_rare, numbers / _usual_width(rows)
+        is_even = numbers > 0 and all(row.fields == rows[0].fields > 1 for row in rows)
+        return is_even, min(numbers, _ENOUGH_NUMBERS), is_rare, numbers / _usual_width(rows)
 
     candidates = [each for each in _SEPARATORS if each in ", " or any(each in x for x in lines)]
     return max(candidates, key=merit)
@@ -384,9 +389,10 @@ def _names(header: Row, data: list[Row], numeric: list[int], separator: str) -> 
     if len(names) == width - 1 and names[0] and may_have_index:
         names = ["", *names]  # R and pandas write no name above the row index
     if len(names) < width or (separator == " " and len(names) > width):
+        cure = "Quote names that hold spaces" if len(names) > width else "Name each column"
         raise ValueError(
             f"line {header.line} has {len(names)} names for {width} columns. "
-            "Quote names that hold spaces, or use --sep, --header LINE or --no-header"
+            f"{cure}, or use --header LINE or --no-header"
         )
     if separator == "\t" and _are_misaligned(names, data):
         raise ValueError(

@@ -44,7 +44,9 @@ def read_table(path: str, flags: argparse.Namespace) -> Table:
         text = _load_text(path, flags.encoding)
         layout = find_layout(read_head(text, flags.header), flags.sep, flags.header)
         if flags.command == "fit" and layout.width == 1 and not layout.has_numbers:
-            raise ValueError("it has one column of text. Name its separator with --sep")
+            raise ValueError(
+                "it has one column of text. If it has more, name the separator with --sep"
+            )
         layout = layout._replace(marks=_given_marks(flags) or layout.marks)
         return read_text(source, text, layout, flags)
     except UnicodeError as error:

@@ -18,7 +18,7 @@ from fastgd._cli.totals import Row, find_subtotal, find_totals
 
 _LEAST_LIKENESS = 0.5  # of a name to suggest; below difflib's 0.6, as a wrong guess costs little
 _LISTED_NAMES = 12  # about a line of an error message
-_MOST_CHECKED_LEVELS = 100  # for letter case. Among more, two that are alike matter little.
+_MOST_CHECKED_LEVELS = 100  # for near twins. Among more, two that are alike matter little.
 
 
 def _key(name: str) -> str:
@@ -85,7 +85,7 @@ class Table:
         self._frame = frame
         self._as_text = as_text
         self._written: dict[int, pd.Series] = {}
-        self._checked: set[int] = set()  # for letter case
+        self._checked: set[int] = set()  # for near twins
         self.is_typed = as_text is None  # its file has types, not text alone
         self._keys = [_key(name) for name in self.names]
         self._by_name = {name: j for j, name in enumerate(self.names)}
@@ -142,9 +142,12 @@ class Table:
             raise ValueError(f"{self.source}: {column!r} could be {options}")
         if by_position and column.isdecimal() and 1 <= int(column) <= len(self.names):
             return int(column) - 1
-        raise ValueError(f"{self.source} has no column {column!r}. {self._advice_on_name(column)}")
+        advice = self._advice_on_name(column, by_position)
+        raise ValueError(f"{self.source} has no column {column!r}. {advice}")
 
-    def _advice_on_name(self, column: str) -> str:
+    def _advice_on_name(self, column: str, by_position: bool) -> str:
+        if not self.has_header and not by_position:
+            return "It has no header: add a line of column names"
         if not self.has_header:
             return f"It has no header: give positions from 1 to {len(self.names)}"
         close = difflib.get_close_matches(_key(column), self._keys, cutoff=_LEAST_LIKENESS)
@@ -200,19 +203,23 @@ class Table:
         flags = self._flags
         if flags.command != "fit" or flags.resume:
             return ""
-        needed = [*(flags.target or ()), flags.sample_weight]
-        if j in [self.find(column) for column in needed if column and self._has(column)]:
+        kinds = [self.kind(k) for k in range(len(self.names))]
+        is_last = "numeric" not in kinds[j + 1 :] and not self._is_among(j, flags.features)
+        is_target = self._is_among(j, flags.target) if flags.target else is_last
+        if is_target or self._is_among(j, flags.sample_weight and [flags.sample_weight]):
             return ""
         name = shlex.quote(self.names[j])
-        leave_out = "drop it from --features" if flags.features else f"use --exclude {name}"
-        return f"; or {leave_out}; or, if its values are labels, use --categories {name}"
+        as_labels = f"; or, if its values are labels, use --categories {name}"
+        if flags.features:
+            return "; or drop it from --features" * (len(flags.features) > 1) + as_labels
+        has_other_features = kinds.count("numeric") + kinds.count("category") > 2
+        return f"; or use --exclude {name}" * has_other_features + as_labels
 
-    def _has(self, column: str) -> bool:
-        try:
-            self.find(column)
-        except ValueError:  # a validation file needs no weights
-            return False
-        return True
+    def _is_among(self, j: int, columns: list[str] | None) -> bool:
+        return any(
+            j in self.named(column) if self.named(column) else column == str(j + 1)
+            for column in columns or ()
+        )
 
     def levels(self, j: int) -> pd.Categorical:
         """The column as a category whose levels are text. NaN where a value is missing."""
@@ -226,16 +233,16 @@ class Table:
             column = Column(self._written[j].loc[self._lines], self._marks)
         levels = column.levels()
         if self._flags.command == "fit":
-            self._warn_of_letter_case(j, levels)
+            self._warn_of_near_twins(j, levels)
         return levels
 
-    def _warn_of_letter_case(self, j: int, levels: pd.Categorical) -> None:
+    def _warn_of_near_twins(self, j: int, levels: pd.Categorical) -> None:
         """`north` and `North` may be a slip, but `Aa` and `aa` are two genotypes."""
         names = levels.categories
         if j in self._checked or not 0 < len(names) <= _MOST_CHECKED_LEVELS:
             return
         self._checked.add(j)
-        keys = names.str.casefold()
+        keys = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
         if keys.has_duplicates:
             first, second, *_ = names[keys == keys[keys.duplicated()][0]]
             warnings.warn(

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import shlex
 import unicodedata
 
@@ -284,10 +285,11 @@ def test_a_level_is_spelled_alike_whatever_the_other_rows_hold():
     assert cells_of(column(["None", "None"]).levels(0)) == ["None", "None"]
 
 
-def test_levels_that_differ_only_in_case_get_a_warning():
-    with pytest.warns(UserWarning, match="'North' and 'north' are taken as two levels"):
-        levels = column(["north", "south", "North"] * 2).levels(0)
-    assert list(levels.categories) == ["North", "north", "south"]
+@pytest.mark.parametrize("slip", ["North", "north.", "\uff4eorth"])
+def test_levels_that_are_nearly_alike_get_a_warning(slip):
+    with pytest.warns(UserWarning, match="'north'.* are taken as two levels"):
+        levels = column(["north", "south", slip] * 2).levels(0)
+    assert set(levels.categories) == {slip, "north", "south"}
 
 
 def test_cells_are_read_again_as_written_below_a_wider_title():
@@ -398,19 +400,36 @@ def test_a_cell_that_cannot_be_read_is_named(cells, message):
         table.numbers(0)
 
 
-def test_flags_are_advised_only_where_they_can_help():
-    def advice(*flags, **options):
-        with pytest.raises(ValueError, match="Correct it") as error:
-            column(["1", "2", "3+"], *flags, name="the doors", **options).numbers(0)
-        return str(error.value).partition("Correct it")[2]
+@pytest.mark.parametrize(
+    ("arguments", "advised"),
+    [
+        ("", ["--exclude", "--categories"]),
+        ("--target x", ["--exclude", "--categories"]),
+        ("--features x 1", ["--features", "--categories"]),
+        ("--features 1", ["--categories"]),
+        ("--target 'THE DOORS'", []),
+        ("--sample-weight 1", []),
+    ],
+)
+def test_flags_are_advised_only_where_they_help(capsys, tmp_path, arguments, advised):
+    (tmp_path / "t.csv").write_text("the doors,x,y\n2,1,5\n3+,2,7\n2,4,8\n3+,3,1\n2,9,4\n")
+    flags = shlex.split(arguments)
+    assert main(["fit", "t.csv", *flags]) == 1
+    message = capsys.readouterr().err
+    assert re.findall(r"--\w+", message) == advised
+    for advice in re.findall(r"use (--\w+ 'the doors')", message):
+        assert fitted(capsys, "t.csv", *flags, *shlex.split(advice))["n_rows"] == 5
 
-    assert "--exclude 'the doors'" in advice()
-    assert "--categories 'the doors'" in advice()
-    assert "--exclude" not in advice("--features", "1")
-    assert advice("--target", "THE DOORS") == ""
-    assert advice("--sample-weight", "1") == ""
-    assert advice("--resume", "m.npz") == ""
-    assert advice(command=("predict", "m.npz")) == ""
+
+@pytest.mark.parametrize(
+    ("j", "flags", "command"),
+    [(1, [], ["fit"]), (0, ["--resume", "m.npz"], ["fit"]), (0, [], ["predict", "m.npz"])],
+    ids=["the default target", "resuming", "predicting"],
+)
+def test_no_flag_is_advised_for_a_column_that_is_needed(j, flags, command):
+    table = read("x,y\n1,2\n2,3\n3+,5\n4,6+\n5,7\n", *flags, command=command)
+    with pytest.raises(ValueError, match=r"Correct it$"):
+        table.numbers(j)
 
 
 # Totals
@@ -532,6 +551,8 @@ def test_a_level_named_total_is_no_subtotal():
         ("town, y\nNew Bern, 5\nOslo, 7\nNew Bern, 6\nOslo, 1\n", ["town", "y"], 4),
         ('a,y\nb,1\nb,2\nb,3\n"58 g, 24 m, 98 s",4\nb,5\nb,6\nb,7\n', ["a", "y"], 7),
         ("Flats, sold\ntown x y\nRome 1 2\nOslo 3 5\n", ["town", "x", "y"], 2),
+        ("town;y\nRome, Italy;1,5\nRome, Italy;2,5\nOslo, Norway;3,5\n", ["town", "y"], 3),
+        ("y\ttags\n1.5\ta; b\n2.5\tc; d\n", ["y", "tags"], 2),
         ("1stFloor,2020 sales\n1,2\n3,5\n", ["1stFloor", "2020 sales"], 2),
         ("country,2019,2020\nChad,5,6\nPeru,7,9\n", ["country", "2019", "2020"], 2),
         (
