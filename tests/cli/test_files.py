@@ -638,7 +638,11 @@ def test_compressed_files(suffix):
 
 
 @pytest.mark.parametrize("name", ["t.gz", "t.bz2", "t.xz", "t.zip", "t.tar", "t.xls", "t.xlsx"])
-@pytest.mark.parametrize("content", [b"", SALES.encode(), gzip.compress(SALES.encode())[:-20]])
+@pytest.mark.parametrize(
+    "content",
+    [b"", SALES.encode(), gzip.compress(SALES.encode())[:-20]],
+    ids=["empty", "text", "cut"],
+)
 def test_a_damaged_file_is_named_in_one_line(capsys, tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     assert main(["fit", name]) == 1
