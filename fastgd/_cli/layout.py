@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from statistics import median_high
 from typing import NamedTuple
 
 from fastgd._cli.numerals import GAPS_AMONG_NUMBERS, Marks, form_of, shown_decimals
@@ -28,6 +29,7 @@ _MOST_CELLS_IN_NOTE = 2  # above a table, such as "Author, name"
 class Row(NamedTuple):
     line: int  # from 1
     cells: list[str]  # without trailing empty ones
+    fields: int  # with them
 
 
 class Layout(NamedTuple):
@@ -89,7 +91,7 @@ def _rows(lines: list[str], separator: str) -> tuple[list[Row], int]:
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            rows.append(Row(line, cells))
+            rows.append(Row(line, cells, len(fields)))
         line = reader.line_num + 1
     return rows, most_fields
 
@@ -114,29 +116,40 @@ def _usual_width(rows: list[Row]) -> int:
     return max(widths, key=widths.__getitem__)
 
 
-def _spaces_cut_words(rows: list[Row], numeric: list[int], lines: list[str]) -> bool:
-    """As in `36 months,north`: the rows hold words, and the names are not parted by spaces."""
-    start = _first_of_numbers(rows, numeric)
-    if start == 0 or len(numeric) >= _usual_width(rows):
-        return False
-    names = rows[start - 1]
-    unquoted = _QUOTED.sub("", lines[names.line - 1]).strip()
-    return len(names.cells) == 1 or any(other in unquoted for other in _SEPARATORS.strip(" "))
+def _numbers_between_spaces(rows: list[Row], lines: list[str]) -> int:
+    """In a usual row. None count if the spaces only cut up text, as in `36 months,north`."""
+    later = _later_half(rows)
+    count = median_high(sum(1 for cell in row.cells if _PLAIN.fullmatch(cell)) for row in later)
+    above = rows[: _first_of_numbers(rows, _numeric_columns(rows, _PLAIN.fullmatch))]
+    if not above or count >= _usual_width(rows):
+        return count
+
+    def have(separator: str, rows: list[Row]) -> list[bool]:
+        return [separator in _QUOTED.sub("", lines[row.line - 1]).strip() for row in rows]
+
+    others = _SEPARATORS.strip(" ")
+    has_other = any(any(have(other, above)) and all(have(other, later)) for other in others)
+    is_adjacent = any(row.line == above[-1].line + 1 for row in rows)
+    has_one_name = len(above[-1].cells) == 1 and is_adjacent
+    return 0 if has_other or has_one_name else count
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The one that yields numbers. Commas and spaces also occur inside cells, so they come last."""
+    """The one that yields numbers, and best of all in rows of one width.
+
+    Commas and spaces also occur inside cells, so they come last.
+    """
 
     def merit(separator: str) -> tuple[float, ...]:
         rows, most_fields = _rows(lines, separator)
         if not rows:
             return (-1,)
-        numeric = _numeric_columns(rows, _PLAIN.fullmatch if separator == " " else _is_number)
-        if separator == " " and _spaces_cut_words(rows, numeric, lines):
-            return (-1,)
-        splits = most_fields > 1 if numeric else len(rows[0].cells) > 1
+        is_space = separator == " "
+        numbers = _numbers_between_spaces(rows, lines) if is_space else len(_numeric_columns(rows))
+        splits = most_fields > 1 if numbers else len(rows[0].cells) > 1
         is_rare = separator not in ", " and splits
-        return min(len(numeric), _ENOUGH_NUMBERS), is_rare, len(numeric) / _usual_width(rows)
+        is_even = numbers > 0 and all(row.fields == rows[0].fields > 1 for row in rows)
+        return is_even, min(numbers, _ENOUGH_NUMBERS), is_rare, numbers / _usual_width(rows)
 
     candidates = [each for each in _SEPARATORS if each in ", " or any(each in x for x in lines)]
     return max(candidates, key=merit)
@@ -214,19 +227,30 @@ def _first_of_numbers(rows: list[Row], numeric: list[int]) -> int:
     return len(rows)
 
 
+def _shares_labels(row: Row, rows: list[Row], numeric: list[int]) -> bool:
+    """Whether its text recurs below. Then it is data, even if its numbers are spoilt."""
+    places = [j for j, cell in enumerate(row.cells) if cell and j not in numeric]
+    below = [other for other in rows if other.line > row.line]
+    return bool(places) and all(
+        any(_cells_in(other, [j]) == [row.cells[j]] for other in below) for j in places
+    )
+
+
 def _find_header(rows: list[Row], numeric: list[int]) -> tuple[Row | None, int]:
     """The row of names if there is one, and the line on which the data starts."""
     width = _usual_width(rows)
     if not numeric:  # nothing sets names apart from categories, so they are taken to be there
         return _with_next_line(next(row for row in rows if len(row.cells) >= width))
     start = _first_of_numbers(rows, numeric)
-    worded = []  # rows above `start` with words alone in the numeric columns
+    worded: list[Row] = []  # rows above `start` with words alone in the numeric columns
     mixed = []  # with words and numbers
     wordless = []
     for row in rows[:start]:
         numbers, words = _contents(row, numeric)
         if width > 1 and len(row.cells) == 1 and (words or not numbers):
             continue  # a lone word above several columns is a title
+        if worded and _shares_labels(row, rows, numeric):
+            break
         if not words:
             wordless.append(row)
         elif numbers:
@@ -276,7 +300,7 @@ def _given_header(rows: list[Row], numeric: list[int], line: int) -> tuple[Row |
     for row in rows[1:] if line else rows:
         numbers, words = _contents(row, numeric)
         is_title = not line and numeric and len(row.cells) == 1
-        if numbers or not (words or is_title):
+        if numbers or not (words or is_title) or _shares_labels(row, rows, numeric):
             return header, row.line
     return header, rows[-1].line + 1
 
@@ -365,9 +389,10 @@ def _names(header: Row, data: list[Row], numeric: list[int], separator: str) -> 
     if len(names) == width - 1 and names[0] and may_have_index:
         names = ["", *names]  # R and pandas write no name above the row index
     if len(names) < width or (separator == " " and len(names) > width):
+        cure = "Quote names that hold spaces" if len(names) > width else "Name each column"
         raise ValueError(
             f"line {header.line} has {len(names)} names for {width} columns. "
-            "Quote names that hold spaces, or use --sep, --header LINE or --no-header"
+            f"{cure}, or use --header LINE or --no-header"
         )
     if separator == "\t" and _are_misaligned(names, data):
         raise ValueError(

@@ -25,7 +25,7 @@ _UNIT = rf"(?:{_LETTER}|{_SYMBOL}|[%‰°])(?:\s?{_LETTER}|{_SYMBOL}|[/.°]){{0,
 _NUMBER = re.compile(
     rf"(?P<outer>{_SIGN}?)\s?(?:(?P<currency>{_CURRENCY})\s*(?P<inner>{_SIGN}?)\s?)?"
     r"(?P<figure>(?P<digits>[.,]?[0-9]+(?:[.,'\u2019\s][0-9]+)*\.?)(?:[eE][-+]?[0-9]+)?)"
-    rf"(?!(?:st|nd|rd|th)\b)(?P<space>\s?)(?P<unit>{_UNIT})?(?P<close>\s?\)|(?<=[.,]\d\d)-)?"
+    rf"(?!(?:st|nd|rd|th)\b)(?P<space>\s?)(?P<unit>{_UNIT})?(?P<close>\s?\)|-)?"
 )
 # The accounting format of spreadsheets shows a zero amount so.
 _ZERO_AMOUNT = re.compile(rf"(?P<currency>{_CURRENCY})\s*-|-\s*(?P<unit>{_SYMBOL})")
@@ -106,7 +106,8 @@ def _form_of_shape(shape: str) -> Form | None:
     digits = parts["digits"]
     sign = _SIGNS.get(parts["outer"] + parts["inner"] + parts["close"].strip())
     decimals = "".join(mark for mark, pattern in _DIGITS.items() if pattern.fullmatch(digits))
-    if sign is None or not decimals:
+    is_range = parts["close"] == "-" and digits.isdecimal()  # `65-`, unlike the debit `65.00-`
+    if sign is None or not decimals or is_range:
         return None
     unit = _one_spelling(parts["currency"] + parts["unit"])
     if unit == "%" and parts["figure"] != digits:  # with an exponent besides

@@ -12,7 +12,6 @@ import warnings
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from pandas.io.common import get_handle
@@ -45,7 +44,9 @@ def read_table(path: str, flags: argparse.Namespace) -> Table:
         text = _load_text(path, flags.encoding)
         layout = find_layout(read_head(text, flags.header), flags.sep, flags.header)
         if flags.command == "fit" and layout.width == 1 and not layout.has_numbers:
-            raise ValueError("it has one column of text. Name its separator with --sep")
+            raise ValueError(
+                "it has one column of text. If it has more, name the separator with --sep"
+            )
         layout = layout._replace(marks=_given_marks(flags) or layout.marks)
         return read_text(source, text, layout, flags)
     except UnicodeError as error:
@@ -87,19 +88,24 @@ def _read_parquet(path: str, flags: argparse.Namespace) -> Table:
 def _read_workbook(path: str, engine: str, flags: argparse.Namespace) -> Table:
     """Sheets have titles and gaps just as text files do, so they take the same road."""
     library = require(engine, "excel")
-    options: dict[str, Any] = {"header": None, "dtype": object, "na_filter": False}
+    quiet = {}
     damage: tuple[type[Exception], ...] = ()
     if engine == "xlrd":
-        options["engine_kwargs"] = {"logfile": io.StringIO()}  # or it writes among the results
+        quiet["logfile"] = io.StringIO()  # or it writes among the results
         damage = (library.XLRDError, library.compdoc.CompDocError, IndexError, TypeError)
     with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):  # on styles
         try:
-            cells = pd.read_excel(file, flags.sheet or 0, engine=engine, **options)
+            book = pd.ExcelFile(file, engine, engine_kwargs=quiet)
+            cells = book.parse(flags.sheet or 0, header=None, dtype=object, na_filter=False)
         except damage as error:
             raise ValueError(f"it is not an xls workbook that can be read ({error})") from error
     marks = _given_marks(flags) or Marks()
     words = cells.apply(_spelled, decimal=marks.decimal or ".")
     text = decoded(words.to_csv(header=False, index=False).encode(), "utf-8")
+    has_numbers = any(map(form_of, words.to_numpy().flat))
+    if flags.command == "fit" and not has_numbers and not flags.sheet and book.sheet_names[1:]:
+        others = " or ".join(map(repr, book.sheet_names[1:]))
+        raise ValueError(f"its first sheet has no numbers. Name another with --sheet: {others}")
     layout = find_layout(read_head(text, flags.header), ",", flags.header)
     return read_text(path, text, layout._replace(marks=marks), flags)
 

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import shlex
 import unicodedata
 
@@ -284,6 +285,13 @@ def test_a_level_is_spelled_alike_whatever_the_other_rows_hold():
     assert cells_of(column(["None", "None"]).levels(0)) == ["None", "None"]
 
 
+@pytest.mark.parametrize("slip", ["North", "north.", "\uff4eorth"])
+def test_levels_that_are_nearly_alike_get_a_warning(slip):
+    with pytest.warns(UserWarning, match="'north'.* are taken as two levels"):
+        levels = column(["north", "south", slip] * 2).levels(0)
+    assert set(levels.categories) == {slip, "north", "south"}
+
+
 def test_cells_are_read_again_as_written_below_a_wider_title():
     table = read("Sales, by shop, in 2020, all\nshop,x\n01,1.50\n\n02,NA\n01,3\n")
     assert list(table.levels(0)) == ["01", "02", "01"]
@@ -311,7 +319,7 @@ def test_codes_keep_their_zeros_where_a_long_column_turns_to_text():
         (["12,34,567", "1,234"], [1234567, 1234]),
         (["0,123", "1,234"], [0.123, 1.234]),
         (["1234,567", "1,234"], [1234.567, 1.234]),
-        (["\u22125", "+3", "1,5E-3", "2,50-"], [-5, 3, 0.0015, -2.5]),
+        (["\u22125", "+3", "1,5E-3", "2,5-"], [-5, 3, 0.0015, -2.5]),
         (["$1,234", "-$5", "$-5", "($7)", "$ (7)"], [1234, -5, -5, -7, -7]),
         (["US$16,185.00", "(US$4,533.75)", " US$ -  "], [16185, -4533.75, 0]),
         (["1.234,50 €", "-3,00€", "- €"], [1234.5, -3, 0]),
@@ -378,6 +386,7 @@ def test_text_in_a_workbook_does_not_change_its_numbers():
         (["500", "700", "1.2K"], "mixes units"),
         (["5", "6", "-"], "'-' could be zero or a gap"),
         (["5", "6", "<0.1"], "'<0.1' is not a plain number"),
+        (["5", "6", "7-"], "is not a plain number"),
         (["5", "6", "(7"], "is not a plain number"),
         (["5", "6", "1,23,4"], "is not a plain number"),
         (["5", "6", "1e999"], "is not a plain number"),
@@ -391,19 +400,36 @@ def test_a_cell_that_cannot_be_read_is_named(cells, message):
         table.numbers(0)
 
 
-def test_flags_are_advised_only_where_they_can_help():
-    def advice(*flags, **options):
-        with pytest.raises(ValueError, match="Correct it") as error:
-            column(["1", "2", "3+"], *flags, name="the doors", **options).numbers(0)
-        return str(error.value).partition("Correct it")[2]
+@pytest.mark.parametrize(
+    ("arguments", "advised"),
+    [
+        ("", ["--exclude", "--categories"]),
+        ("--target x", ["--exclude", "--categories"]),
+        ("--features x 1", ["--features", "--categories"]),
+        ("--features 1", ["--categories"]),
+        ("--target 'THE DOORS'", []),
+        ("--sample-weight 1", []),
+    ],
+)
+def test_flags_are_advised_only_where_they_help(capsys, tmp_path, arguments, advised):
+    (tmp_path / "t.csv").write_text("the doors,x,y\n2,1,5\n3+,2,7\n2,4,8\n3+,3,1\n2,9,4\n")
+    flags = shlex.split(arguments)
+    assert main(["fit", "t.csv", *flags]) == 1
+    message = capsys.readouterr().err
+    assert re.findall(r"--\w+", message) == advised
+    for advice in re.findall(r"use (--\w+ 'the doors')", message):
+        assert fitted(capsys, "t.csv", *flags, *shlex.split(advice))["n_rows"] == 5
 
-    assert "--exclude 'the doors'" in advice()
-    assert "--categories 'the doors'" in advice()
-    assert "--exclude" not in advice("--features", "1")
-    assert advice("--target", "THE DOORS") == ""
-    assert advice("--sample-weight", "1") == ""
-    assert advice("--resume", "m.npz") == ""
-    assert advice(command=("predict", "m.npz")) == ""
+
+@pytest.mark.parametrize(
+    ("j", "flags", "command"),
+    [(1, [], ["fit"]), (0, ["--resume", "m.npz"], ["fit"]), (0, [], ["predict", "m.npz"])],
+    ids=["the default target", "resuming", "predicting"],
+)
+def test_no_flag_is_advised_for_a_column_that_is_needed(j, flags, command):
+    table = read("x,y\n1,2\n2,3\n3+,5\n4,6+\n5,7\n", *flags, command=command)
+    with pytest.raises(ValueError, match=r"Correct it$"):
+        table.numbers(j)
 
 
 # Totals
@@ -521,6 +547,12 @@ def test_a_level_named_total_is_no_subtotal():
         ("loan term,region\n36 months,north\n60 months,south\n", ["loan term", "region"], 2),
         ("model,price\nModel 3 2019,35000\nModel 3 2020,37000\n", ["model", "price"], 2),
         ("term\tregion\ty\n36 months\tnorth\t5\n60 months\tsouth\t7\n", ["term", "region", "y"], 2),
+        ("town\ty\nNew Bern\t5\nOslo\t7\nNew Bern\t6\nOslo\t1\n", ["town", "y"], 4),
+        ("town, y\nNew Bern, 5\nOslo, 7\nNew Bern, 6\nOslo, 1\n", ["town", "y"], 4),
+        ('a,y\nb,1\nb,2\nb,3\n"58 g, 24 m, 98 s",4\nb,5\nb,6\nb,7\n', ["a", "y"], 7),
+        ("Flats, sold\ntown x y\nRome 1 2\nOslo 3 5\n", ["town", "x", "y"], 2),
+        ("town;y\nRome, Italy;1,5\nRome, Italy;2,5\nOslo, Norway;3,5\n", ["town", "y"], 3),
+        ("y\ttags\n1.5\ta; b\n2.5\tc; d\n", ["y", "tags"], 2),
         ("1stFloor,2020 sales\n1,2\n3,5\n", ["1stFloor", "2020 sales"], 2),
         ("country,2019,2020\nChad,5,6\nPeru,7,9\n", ["country", "2019", "2020"], 2),
         (
@@ -540,6 +572,27 @@ def test_layouts(content, names, rows):
 
 def test_a_given_header_loses_no_row_with_gaps():
     assert len(read("region,x\nnorth,\nsouth,1\nnorth,2\n", "--header", "1").bare_rows) == 3
+
+
+@pytest.mark.parametrize("flags", [[], ["--header", "1"]])
+def test_a_spoilt_first_row_is_not_taken_for_names_or_units(flags):
+    table = read("region,y\nnorth,#DIV/0!\nsouth,1\nnorth,2\n", *flags)
+    with pytest.raises(ValueError, match="line 2, column 'y': '#DIV/0!'"):
+        table.numbers(1)
+
+
+def test_a_row_of_units_is_named():
+    with pytest.raises(ValueError, match=r"line 2 has words and no numbers\. If units"):
+        read("x,z,y\n,-,$\n1,2,3\n2,5,4\n").numbers(1)
+
+
+def test_a_workbook_with_a_cover_names_its_other_sheets():
+    with pd.ExcelWriter("t.xlsx") as book:
+        pd.DataFrame({"About": ["Our shops"]}).to_excel(book, sheet_name="Cover", index=False)
+        SHOPS.to_excel(book, sheet_name="Data", index=False)
+    with pytest.raises(ValueError, match="--sheet: 'Data'"):
+        opened("t.xlsx")
+    assert_is_shops(opened("t.xlsx", "--sheet", "Data"))
 
 
 def test_an_unusual_separator_must_be_named():
@@ -585,7 +638,11 @@ def test_compressed_files(suffix):
 
 
 @pytest.mark.parametrize("name", ["t.gz", "t.bz2", "t.xz", "t.zip", "t.tar", "t.xls", "t.xlsx"])
-@pytest.mark.parametrize("content", [b"", SALES.encode(), gzip.compress(SALES.encode())[:-20]])
+@pytest.mark.parametrize(
+    "content",
+    [b"", SALES.encode(), gzip.compress(SALES.encode())[:-20]],
+    ids=["empty", "text", "cut"],
+)
 def test_a_damaged_file_is_named_in_one_line(capsys, tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     assert main(["fit", name]) == 1
