@@ -18,6 +18,7 @@ from fastgd._data.statistics import CrossTabs, Statistics
 from fastgd._kernels.entries import write_rows
 from fastgd._kernels.gram import centre_gram
 from fastgd._kernels.layouts import CSR, Coded, CodedRows, Layout, RowMajor
+from fastgd._linalg.vectors import scattered
 
 # Each block of rows has a gradient of its own to clear and add, which must be small beside it.
 _CELLS_PER_COLUMN, _BLOCK_CELLS, _MOST_BLOCKS = 64, 2**17, 64
@@ -146,40 +147,40 @@ class Categorical(Local):
         return self._numbers.target_key()
 
     def compute_statistics(self, with_covariance: bool) -> Statistics:
-        numbers = self._numbers
+        numbers, columns = self._numbers, np.append(self._table.places, self.d)
         found = numbers.unchecked_statistics(with_covariance or numbers.d <= _FEW_NUMBERS)
-        digests = self._tabulator.code_digests() * column_keys(len(self.spans))
-        fingerprint = found.fingerprint + int(as_fingerprints(digests.sum(keepdims=True))[0])
-
-        columns = np.append(self._table.places, self.d)
-        own = found.of_columns(slice(-len(columns), None))
-        mean, variance, mean_error = np.zeros((3, self.d + 1))
-        mean[columns], variance[columns], mean_error[columns] = (
-            own.mean,
-            own.variance,
-            own.mean_error,
-        )
-        statistics = Statistics(
-            found.weight, mean, variance, None, fingerprint % FINGERPRINTS, mean_error
-        )
+        found = found.of_columns(slice(-len(columns), None))  # without any stand-in of zeros
+        of_numbers = found.mean, found.variance, found.mean_error
+        mean, variance, error = (scattered(each, columns, self.d + 1) for each in of_numbers)
+        statistics = Statistics(found.weight, mean, variance, None, self._fingerprint(found), error)
         if not found.weight:
             return statistics
-        shift = mean.copy()
         for span, weights in zip(self.spans, self._level_weights, strict=True):
             levels = slice(span.start, span.stop)
             mean[levels], variance[levels] = _moments_of_levels(weights)
         if not with_covariance:
             return statistics
-
-        if self.spans:
-            covariance = whole_gram(self.cross_tabs(shift), self.widest_span)
-            centre_gram(covariance, found.weight, (mean - shift) + mean_error)
-            np.fill_diagonal(covariance, variance)
-            covariance[variance == 0] = covariance[:, variance == 0] = 0
-        else:
-            covariance = np.empty((self.d + 1, self.d + 1))
-        covariance[np.ix_(columns, columns)] = own.covariance
+        covariance = self._covariance_of_levels(
+            statistics, scattered(found.mean, columns, self.d + 1)
+        )
+        covariance[np.ix_(columns, columns)] = found.covariance
         return statistics._replace(covariance=covariance)
+
+    def _fingerprint(self, of_numbers: Statistics) -> int:
+        digests = self._tabulator.code_digests() * column_keys(len(self.spans))
+        of_codes = as_fingerprints(digests.sum(keepdims=True)).item()
+        return (of_numbers.fingerprint + of_codes) % FINGERPRINTS
+
+    def _covariance_of_levels(self, statistics: Statistics, offsets: np.ndarray) -> np.ndarray:
+        """Of all columns, but with those between numbers still to be filled in."""
+        if not self.spans:
+            return np.empty((self.d + 1, self.d + 1))
+        weight, mean, variance, _, _, mean_error = statistics
+        covariance = whole_gram(self.cross_tabs(offsets), self.widest_span)
+        centre_gram(covariance, weight, (mean - offsets) + mean_error)
+        np.fill_diagonal(covariance, variance)
+        covariance[variance == 0] = covariance[:, variance == 0] = 0
+        return covariance
 
 
 def _centred(

@@ -10,7 +10,8 @@ from fastgd._checks import is_several
 from fastgd._data.coded_table import CodedTable, empty_codes
 from fastgd._data.convert import Labels, arrow_columns, instance_of, is_arrow_table, is_frame
 from fastgd._data.encoding import Category, Encoding, NewEncoding
-from fastgd._data.levels import UsedLevels, factorized, holds_text, is_categorical_type, may_be_text
+from fastgd._data.factorized import factorized, holds_text, is_categorical_type, may_be_text
+from fastgd._data.levels import UsedLevels
 from fastgd._data.precision import Precision
 from fastgd._data.tables import Numbers, as_columns, check_width, is_sparse
 from fastgd._linalg.vectors import EPS
@@ -146,7 +147,7 @@ def encoded(X: Any, encoding: Encoding, argument: str) -> Numbers:
 def _used_levels(
     columns: list[Any], positions: Iterable[int], names: tuple[str, ...] | None, labels: Labels
 ) -> dict[int, UsedLevels]:
-    return {j: factorized(columns[j], place_of(labels, names, j)).in_use() for j in positions}
+    return {j: UsedLevels(factorized(columns[j], place_of(labels, names, j))) for j in positions}
 
 
 def _coded(

@@ -1,14 +1,14 @@
 """One column as a category: the levels that it holds, and each row's code."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from fastgd._data.convert import QUOTED_CHARACTERS, instance_of, is_arrow_column
+from fastgd._data.convert import QUOTED_CHARACTERS
 from fastgd._data.encoding import MISSING, Category, Level, shown
+from fastgd._data.factorized import GAP, Factorized
 
-_GAP = -1  # as an index, it finds an entry that follows those of the values
 _STRETCH = 2**14  # rows at a time: NumPy widens their indexes, and that copy stays in the cache
 _PLAIN_TYPES = {str, int, bool}
 _UNKNOWN = -1
@@ -40,37 +40,32 @@ def _sort_key(value: Any) -> tuple[bool, Any]:
     return isinstance(level, str), level
 
 
-class Factorized(NamedTuple):
-    """A column as `values[indexes]`."""
-
-    indexes: np.ndarray  # `_GAP` for a missing value
-    values: Any  # a NumPy array, or a pandas index
-    is_ordered: bool = False  # whether its type has put the values in order
-
-    def in_use(self) -> "UsedLevels":
-        is_used = np.zeros(len(self.values) + 1, bool)
-        for top in range(0, len(self.indexes), _STRETCH):
-            is_used[self.indexes[top : top + _STRETCH]] = True
-            if is_used[:_GAP].all():  # as a rule the first rows show that
-                is_used[_GAP] = self.indexes.min() == _GAP
-                break
-        places = np.flatnonzero(is_used)
-        values = self.values if is_used[:_GAP].all() else self.values[is_used[:_GAP]]
-        return UsedLevels(self, places, values.tolist() + [None] * int(is_used[_GAP]))
+def _are_used(column: Factorized) -> np.ndarray:
+    """For each value, and then for gaps, whether some row has it."""
+    is_used = np.zeros(len(column.values) + 1, bool)
+    for top in range(0, len(column.indexes), _STRETCH):
+        is_used[column.indexes[top : top + _STRETCH]] = True
+        if is_used[:GAP].all():  # as a rule the first rows show that
+            is_used[GAP] = column.indexes.min() == GAP
+            break
+    return is_used
 
 
 class UsedLevels:
     """The levels that some row of a column has, each with its place among the values."""
 
-    def __init__(self, column: Factorized, places: np.ndarray, values: list[Any]) -> None:
-        self._column, self._places, self._values = column, places, values
-        self._is_plain = set(map(type, values)) <= _PLAIN_TYPES
-        self._levels = values if self._is_plain else list(map(_as_level, values))
+    def __init__(self, column: Factorized) -> None:
+        is_used = _are_used(column)
+        present = column.values if is_used[:GAP].all() else column.values[is_used[:GAP]]
+        self._column, self._places, self._has_gaps = column, np.flatnonzero(is_used), is_used[GAP]
+        self._values = present.tolist() + [None] * int(self._has_gaps)
+        self._is_plain = set(map(type, self._values)) <= _PLAIN_TYPES
+        self._levels = self._values if self._is_plain else list(map(_as_level, self._values))
 
     def in_order(self, place: str) -> tuple[Level, ...]:
         """That of the type, or else sorted. A missing value comes last."""
-        if self._is_plain and self._column.is_ordered and hasattr(self._column.values, "is_unique"):
-            return tuple(self._levels)  # pandas has seen to it that they differ
+        if self._is_plain and self._column.is_ordered and not self._column.may_repeat:
+            return tuple(self._levels)
         if self._column.is_ordered:
             levels = dict.fromkeys(self._levels)
         else:
@@ -94,7 +89,7 @@ class UsedLevels:
     def refuse_unless_a_category(self, place: str, name: str | int) -> None:
         """For text, which may also be numbers with a stray word, or a name for each row."""
         indexes = self._column.indexes
-        counts = np.roll(np.bincount(indexes - _GAP, minlength=len(self._column.values) + 1), -1)
+        counts = np.roll(np.bincount(indexes - GAP, minlength=len(self._column.values) + 1), -1)
         by_level = dict(zip(self._levels, counts[self._places].tolist(), strict=True))
         by_level.pop(None, None)
         present = sum(by_level.values())
@@ -116,7 +111,7 @@ class UsedLevels:
         """Each row's, into `codes`."""
         own, indexes = self._codes_in(category, place), self._column.indexes
         first = category.first_code
-        if None not in self._values[-1:] and np.array_equal(own, self._places + first):
+        if not self._has_gaps and np.array_equal(own, self._places + first):
             np.add(indexes, first, out=codes, dtype=codes.dtype, casting="unsafe")  # the usual case
             return
         lookup = np.zeros(len(self._column.values) + 1, codes.dtype)
@@ -145,80 +140,3 @@ def _unknown(levels: list[Level], place: str) -> ValueError:
         f"{place} has the level {_quoted(levels[0])}{others}, which the model was not fitted on: "
         "leave those rows out. The result's `categories` lists the levels that it knows"
     )
-
-
-# Each library's columns
-
-
-def is_categorical_type(dtype: Any) -> bool:
-    dtype = getattr(dtype, "pyarrow_dtype", dtype)
-    return (
-        instance_of(dtype, "pandas", "CategoricalDtype")
-        or instance_of(dtype, "pyarrow", "DictionaryType")
-        or instance_of(dtype, "polars", "Categorical", "Enum")
-    )
-
-
-def may_be_text(dtype: Any) -> bool:
-    """Columns of Python objects may also hold numbers, or things that are neither."""
-    if isinstance(dtype, np.dtype):
-        return dtype.kind == "O"
-    dtype = getattr(dtype, "pyarrow_dtype", dtype)
-    if instance_of(dtype, "pyarrow", "DataType"):
-        return str(dtype) in ("string", "large_string", "string_view")
-    return instance_of(dtype, "pandas", "StringDtype") or instance_of(dtype, "polars", "String")
-
-
-def holds_text(column: Any) -> bool:
-    """For a column that `may_be_text`."""
-    if not isinstance(getattr(column, "dtype", None), np.dtype):
-        return True
-    return any(isinstance(cell, str) for cell in column.to_numpy())
-
-
-def factorized(column: Any, place: str) -> Factorized:
-    if is_arrow_column(column):
-        return _from_arrow(column)
-    if instance_of(column, "polars", "Series"):
-        return _from_polars(column)
-    import pandas as pd
-
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return Factorized(column.array.codes, column.array.categories, is_ordered=True)
-    if is_categorical_type(column.dtype):
-        return _from_arrow(column.array.__arrow_array__())
-    try:
-        return Factorized(*pd.factorize(column))
-    except (TypeError, NotImplementedError) as error:
-        raise TypeError(f"{place} holds values that cannot be levels ({error})") from None
-
-
-def _as_objects(values: list[Any]) -> np.ndarray:
-    return np.fromiter(values, object, len(values))
-
-
-def _from_arrow(column: Any) -> Factorized:
-    is_ordered = is_categorical_type(column.type)
-    column = column.dictionary_encode()
-    if instance_of(column, "pyarrow", "ChunkedArray"):
-        column = column.combine_chunks()  # which gives all chunks one dictionary
-    indexes = column.indices.cast("int32").fill_null(_GAP).to_numpy()
-    return Factorized(indexes, _as_objects(column.dictionary.to_pylist()), is_ordered)
-
-
-def _from_polars(series: Any) -> Factorized:
-    import polars as pl
-
-    is_ordered = isinstance(series.dtype, pl.Enum)  # a `Categorical` has no order of its own
-    distinct = series.unique().drop_nulls()
-    if may_be_text(series.dtype):
-        series, distinct = (each.cast(pl.Enum(distinct)) for each in (series, distinct))
-    if is_categorical_type(series.dtype):
-        places = distinct.to_physical().to_numpy()
-        indexes = series.to_physical().cast(pl.Int32).fill_null(_GAP)
-    else:
-        places = np.arange(len(distinct))
-        indexes = series.replace_strict(distinct, places, default=_GAP, return_dtype=pl.Int32)
-    values = np.empty(int(places.max(initial=0)) + 1, object)
-    values[places] = _as_objects(distinct.to_list())
-    return Factorized(indexes.to_numpy(), values, is_ordered)

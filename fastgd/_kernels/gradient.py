@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import prange
 
+from fastgd._kernels.coded_gradient import add_coded_bands
 from fastgd._kernels.entries import entry_at, entry_range
 from fastgd._kernels.jit import by_class, parallel_kernel, subroutine
 from fastgd._kernels.layouts import (
@@ -51,7 +52,6 @@ from fastgd._kernels.simd import (
     numbers,
     prefetch,
     prefetch_half_strip,
-    scratch,
     seal,
     splat,
     store,
@@ -60,7 +60,6 @@ from fastgd._kernels.simd import (
     totals,
     unseal,
 )
-from fastgd._kernels.tiles import ROOM, band_column
 
 Pointer = Any  # to float64
 
@@ -71,8 +70,6 @@ _CELLS_AHEAD = 256  # and consecutive cells this many
 # With so few columns each addition would wait for the last, so two vectors of rows go side by side.
 # More would not fit in the registers.
 _LATENCY_BOUND_WIDTH, _LEAST_PAIRED_ROWS = min(3, LANES // 2), 4 * LANES
-
-_CODED_BAND_ROWS = 128
 
 
 def sums_length(d: int) -> int:
@@ -361,13 +358,7 @@ def add_sparse_rows(
     store_totals(sums, d, derivatives, first_lane(losses))
 
 
-@subroutine
-def _level_column(first: int, code: int, d: int) -> np.uint64:
-    """A level without a column takes the place of the loss: its weight is 0, and its sum lost."""
-    return np.uint64(first + code - 1 if code else d + 1)
-
-
-def _add_coded_bands(
+def _add_coded(
     X: Coded,
     samples: Samples,
     loss: Loss,
@@ -377,46 +368,8 @@ def _add_coded_bands(
     stop: int,
     sums: Pointer,
 ) -> None:
-    """A band of rows, with its residuals in the first cache, crosses the columns twice."""
-    y, sample_weight, _, _, _, d = samples
-    count, room, by_row = len(X.places), scratch(ROOM), scratch(_CODED_BAND_ROWS)
-    zero = derivatives = losses = splat(0.0, ONE)
-    for top in range(start, stop, _CODED_BAND_ROWS):
-        height = min(_CODED_BAND_ROWS, stop - top)
-        for i in range(0, height, LANES):
-            store(by_row, i, intercept - load(y, top + i, height - i))
-        for k in range(len(X.firsts)):
-            codes, first = line(X.codes, k), X.firsts[k]
-            for i in range(height):
-                by_row[i] += weights[_level_column(first, codes[top + i], d)]
-        for j in range(count):
-            column, at, coming, coming_at = band_column(X.numbers, j, count, top, height, room)
-            centre, coef = X.centre[j], weights[X.places[j]]
-            for i in range(0, height, LANES):
-                prefetch(coming, coming_at + i // 2)
-                x = load(column, at + i, height - i) - centre
-                store(by_row, i, fma(x, coef, load(by_row, i, None)))
-
-        for i in range(0, height, LANES):
-            residual = keep(load(by_row, i, None), height - i)
-            weight = load(sample_weight, top + i, height - i)
-            derivative, losses = accumulate(loss, residual, weight, losses)
-            derivatives += derivative
-            store(by_row, i, derivative)
-
-        for j in range(count):
-            column, at, coming, coming_at = band_column(X.numbers, j, count, top, height, room)
-            centre, products = X.centre[j], zero
-            for i in range(0, height, LANES):
-                prefetch(coming, coming_at + (height + i) // 2)
-                x = load(column, at + i, height - i) - centre
-                products = fma(x, load(by_row, i, None), products)
-            sums[X.places[j]] += total(products)
-        for k in range(len(X.firsts)):
-            codes, first = line(X.codes, k), X.firsts[k]
-            for i in range(height):
-                sums[_level_column(first, codes[top + i], d)] += by_row[i]
-    store_totals(sums, d, total(derivatives), total(losses))
+    derivatives, losses = add_coded_bands(X, samples, loss, weights, intercept, start, stop, sums)
+    store_totals(sums, samples.d, derivatives, losses)
 
 
 def _add_stored(
@@ -432,7 +385,7 @@ def _add_stored(
     add_sparse_rows(X, samples, loss, weights, 1.0, intercept, start, stop, sums)
 
 
-_add_rows = by_class({CSR: _add_stored, CodedRows: _add_stored, Coded: _add_coded_bands})
+_add_rows = by_class({CSR: _add_stored, CodedRows: _add_stored, Coded: _add_coded})
 
 
 def _sparse_pass(

@@ -35,7 +35,7 @@ def add_inner_exactly(start: float, a: np.ndarray, b: np.ndarray) -> float:
     return math.fsum(np.concatenate([[start], *products]))
 
 
-def scattered(values: np.ndarray, places: np.ndarray, length: int) -> np.ndarray:
+def scattered(values: np.ndarray | float, places: np.ndarray, length: int) -> np.ndarray:
     """A vector with `values` at `places`, and zeros elsewhere."""
     vector = np.zeros(length)
     vector[places] = values

@@ -278,3 +278,11 @@ def test_the_estimator():
     cells = X.to_numpy()
     of_objects = GDRegressor(categories=[0, 2]).fit(cells, y)
     np.testing.assert_allclose(of_objects.predict(cells), model.predict(X))
+
+
+def test_the_fingerprint_of_categories_stays_as_it_was_saved():
+    codes = np.arange(40)
+    X = pd.DataFrame({"few": codes % 3, "x": codes / 4, "many": codes % 9})
+    assert (
+        fastgd.fit(X, codes**2, categories=[0, 2])._provenance.fingerprint == 13765783190763807782
+    )

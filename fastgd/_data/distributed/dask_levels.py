@@ -15,7 +15,8 @@ from fastgd._data.distributed.partitions import (
     width_of,
 )
 from fastgd._data.encoding import Encoding, NewEncoding
-from fastgd._data.levels import factorized, is_categorical_type
+from fastgd._data.factorized import factorized, is_categorical_type
+from fastgd._data.levels import UsedLevels
 
 
 def new_encoding(X: Any, rule: NewEncoding, labels: Labels) -> Encoding | None:
@@ -42,7 +43,7 @@ def new_encoding(X: Any, rule: NewEncoding, labels: Labels) -> Encoding | None:
         values = _joined(parts, types[j])
         if not len(values):
             return None  # the first pass says that X is empty
-        used[j] = factorized(values, place_of(labels, labels.names, j)).in_use()
+        used[j] = UsedLevels(factorized(values, place_of(labels, labels.names, j)))
     return encoding_for(used, width, rule, labels)
 
 
