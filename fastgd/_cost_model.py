@@ -169,6 +169,7 @@ FILL_FROM = 0.15  # the density from which a Gram matrix is quicker with the zer
 _EASY_PASSES, _EASY_SPARSE_PASSES = 25, 40
 # Squarer data needs more: this over the logarithm of its aspect (Marchenko and Pastur, 1967).
 _EASY_PASSES_BY_ASPECT = 150
+_RANK_SECONDS = 0.5  # worth spending to learn whether categories are nested, as they often are
 _UNNOTICED_SECONDS = 3e-3  # a factor this quick is not worth avoiding
 
 
@@ -204,8 +205,9 @@ def eliminates_levels(data: Shape) -> bool:
     )
 
 
-def eliminates_at_once(data: Shape) -> bool:
-    return _is_quick_if_sparse(data, _elimination_seconds(data))
+def eliminates_at_once(data: Shape, needs_rank: bool) -> bool:
+    seconds = _elimination_seconds(data)
+    return _is_quick_if_sparse(data, seconds) or (needs_rank and seconds <= _RANK_SECONDS)
 
 
 def factors_at_once(data: Shape) -> bool:

@@ -45,7 +45,8 @@ def obstacle(result: Run) -> str | None:
     if LOSSES[settings.loss].class_name != "Squared":
         return f"it is not least squares, since its loss is {settings.loss!r}. Leave the loss out"
     if not result.converged:
-        return f"it has not converged: its status is '{result.status}'. Use the untuned fit(X, y)"
+        advice = "" if settings.optimizer == "auto" else ". Use the untuned fit(X, y)"
+        return f"it has not converged: its status is '{result.status}'{advice}"
     return None
 
 

@@ -173,7 +173,10 @@ class GDRegressor(RegressorMixin, BaseEstimator):
             X = as_matrix(X, "X").cells  # a 1-D one is a column
         elif instance_of(X, "numpy.ma", "MaskedArray"):
             X = as_array(X, "X")  # scikit-learn would drop the mask
-        dtype = "numeric" if self.categories is None else None
+        has_levels = (
+            self.categories is not None if reset else bool(self.result_._encoding.categories)
+        )
+        dtype = None if has_levels else "numeric"
         array = validate_data(
             self, X, reset=reset, accept_sparse=True, dtype=dtype, ensure_all_finite=False
         )

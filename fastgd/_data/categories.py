@@ -8,7 +8,14 @@ import numpy as np
 
 from fastgd._checks import is_several
 from fastgd._data.coded_table import CodedTable, empty_codes
-from fastgd._data.convert import Labels, arrow_columns, instance_of, is_arrow_table, is_frame
+from fastgd._data.convert import (
+    Labels,
+    arrow_columns,
+    instance_of,
+    is_arrow_column,
+    is_arrow_table,
+    is_frame,
+)
 from fastgd._data.encoding import Category, Encoding, NewEncoding
 from fastgd._data.factorized import factorized, holds_text, is_categorical_type, may_be_text
 from fastgd._data.levels import UsedLevels
@@ -34,7 +41,7 @@ def _position(column: Any, labels: Labels, width: int) -> int:
     if len(found) > 1:
         raise ValueError(
             f"categories has {column!r}, which could be any of the columns at {sorted(found)}: "
-            "give the columns distinct names, and name it as text"
+            "name it as text, by a name that no other column has"
         )
     if not found:
         known = "has no such column" if labels.names or is_number else "has no column names"
@@ -80,7 +87,8 @@ def encoding_for(
 
 
 def _is_column(X: Any) -> bool:
-    return instance_of(X, "pandas", "Series") or instance_of(X, "polars", "Series")
+    of_pandas = instance_of(X, "pandas", "Series", "Categorical", "Index")
+    return of_pandas or instance_of(X, "polars", "Series") or is_arrow_column(X)
 
 
 def _types_of(X: Any) -> list[Any]:
@@ -91,7 +99,9 @@ def _types_of(X: Any) -> list[Any]:
         return [column.type for _, column in arrow_columns(X)]
     if is_frame(X):
         return X.dtypes if isinstance(X.dtypes, list) else X.dtypes.tolist()
-    return [X.dtype] if _is_column(X) else []
+    if not _is_column(X):
+        return []
+    return [X.type if is_arrow_column(X) else X.dtype]
 
 
 def _columns_of(X: Any, argument: str) -> list[Any]:
@@ -105,7 +115,8 @@ def _columns_of(X: Any, argument: str) -> list[Any]:
         return [X]
     if is_sparse(X):
         raise TypeError(f"{argument} is a sparse matrix, which can have no categories")
-    cells = np.asanyarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    keeps_mask = instance_of(X, "numpy.ma", "MaskedArray")
+    cells = X if keeps_mask else np.asarray(X, object if isinstance(X, list | tuple) else None)
     if cells.ndim not in (1, 2):
         raise ValueError(f"{argument} must have 1 or 2 dimensions, but its shape is {cells.shape}")
     return [cells] if cells.ndim == 1 else list(cells.T)

@@ -24,7 +24,7 @@ _ADVICE = {
     "complex numbers": "use the real and imaginary parts as separate columns",
     "nested values": "give each number a column of its own",
 }
-_IF_IN_X = ", leave it out, or fit it as a category by naming it in `categories`"
+_IF_IN_X = ". To make it a category, name it in `categories` when you fit"
 _STORED_INDEX = re.compile(r"__index_level_\d+__")  # Arrow's name for pandas' labels of rows
 
 

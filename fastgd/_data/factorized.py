@@ -45,20 +45,26 @@ def holds_text(column: Any) -> bool:
 
 
 def factorized(column: Any, place: str) -> Factorized:
-    if is_arrow_column(column):
-        return _from_arrow(column)
-    if instance_of(column, "polars", "Series"):
-        return _from_polars(column)
-    import pandas as pd
-
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return Factorized(column.array.codes, column.array.categories, is_ordered=True)
-    if is_categorical_type(column.dtype):
-        return _from_arrow(column.array.__arrow_array__())
     try:
-        return Factorized(*pd.factorize(column))
+        if is_arrow_column(column):
+            return _from_arrow(column)
+        if instance_of(column, "polars", "Series"):
+            return _from_polars(column)
+        return _from_pandas(column)
     except (TypeError, NotImplementedError) as error:
         raise TypeError(f"{place} holds values that cannot be levels ({error})") from None
+
+
+def _from_pandas(column: Any) -> Factorized:
+    """NumPy's arrays too."""
+    import pandas as pd
+
+    cells = getattr(column, "array", column)
+    if isinstance(cells, pd.Categorical):
+        return Factorized(cells.codes, cells.categories, is_ordered=True)
+    if is_categorical_type(cells.dtype):
+        return _from_arrow(cells.__arrow_array__())
+    return Factorized(*pd.factorize(column))
 
 
 def _as_objects(values: list[Any]) -> np.ndarray:
@@ -66,11 +72,16 @@ def _as_objects(values: list[Any]) -> np.ndarray:
 
 
 def _from_arrow(column: Any) -> Factorized:
+    import pyarrow as pa
+
     is_ordered = is_categorical_type(column.type)
+    column = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
+    if is_ordered and any(chunk.dictionary.null_count for chunk in column.chunks):
+        column, is_ordered = column.cast(column.type.value_type), False  # Arrow cannot join those
     column = column.dictionary_encode()
-    if instance_of(column, "pyarrow", "ChunkedArray"):
-        column = column.combine_chunks()  # which gives all chunks one dictionary
-    indexes = column.indices.cast("int32").fill_null(GAP).to_numpy()
+    # Joining gives all chunks one dictionary, whose indexes may need more room than theirs.
+    column = column.cast(pa.dictionary(pa.int32(), column.type.value_type)).combine_chunks()
+    indexes = column.indices.fill_null(GAP).to_numpy()
     return Factorized(
         indexes, _as_objects(column.dictionary.to_pylist()), is_ordered, may_repeat=True
     )

@@ -82,8 +82,10 @@ class UsedLevels:
     def _sorted_values(self) -> list[Any]:
         pairs = zip(self._values, self._levels, strict=True)
         present = [value for value, level in pairs if level is not None]
-        is_one_type = len(set(map(type, present))) == 1
-        present.sort(key=None if is_one_type else _sort_key)
+        try:
+            present.sort()
+        except TypeError:  # text among numbers, or objects without an order
+            present.sort(key=_sort_key)
         return present + [None] * (len(present) < len(self._values))
 
     def refuse_unless_a_category(self, place: str, name: str | int) -> None:
@@ -95,7 +97,10 @@ class UsedLevels:
         present = sum(by_level.values())
         words = [each for each in by_level if not _LIKE_A_NUMBER.fullmatch(str(each))]
         if_it_is = f"If it is a category, pass categories=[{name!r}]"
-        if 2 * sum(map(by_level.__getitem__, words)) < present:
+        by_rows = 2 * sum(map(by_level.__getitem__, words)) < present
+        # By distinct values too, so that a frequent word for a gap cannot hide the numbers.
+        by_values = len(by_level) - len(words) > max(len(words), _TELLING_VALUES)
+        if by_rows or by_values:
             exception = f", but for {_quoted(words[0])}" if words else ""
             raise TypeError(
                 f"{place} is text that looks like numbers{exception}: convert it, "
@@ -126,7 +131,9 @@ class UsedLevels:
         known = category.codes
         own = np.array([known.get(level, _UNKNOWN) for level in self._levels], np.int64)
         if (own == _UNKNOWN).any():
-            raise _unknown([self._levels[k] for k in np.flatnonzero(own == _UNKNOWN)], place)
+            raise _unknown(
+                [self._levels[k] for k in np.flatnonzero(own == _UNKNOWN)], category, place
+            )
         return own
 
 
@@ -134,9 +141,10 @@ def _quoted(level: Level) -> str:
     return repr(shown(level))[:QUOTED_CHARACTERS]
 
 
-def _unknown(levels: list[Level], place: str) -> ValueError:
+def _unknown(levels: list[Level], category: Category, place: str) -> ValueError:
     others = f" (and {len(levels) - 1:,} more)" if len(levels) > 1 else ""
     return ValueError(
-        f"{place} has the level {_quoted(levels[0])}{others}, which the model was not fitted on: "
-        "leave those rows out. The result's `categories` lists the levels that it knows"
+        f"{place} has the level {_quoted(levels[0])}{others}, which the model was not fitted on. "
+        f"It knows those in its `categories`, such as {_quoted(category.levels[0])}: "
+        "write the level as one of them, or leave those rows out"
     )

@@ -137,19 +137,21 @@ def factor_gram(
     factor = pivoted_cholesky(gram, scale)
     is_short = factor.rank < len(factor.order)
     if is_short and factor.condition <= min(max_condition, _SURELY_DEPENDENT):
-        factor.noise += relative_error
-        if _is_truly_dependent(factor, mean, centre, gram_product):
+        noise = _noise_of_dependences(factor, mean, centre, gram_product)
+        if noise is not None:
+            factor.noise += relative_error + noise
             return factor, True
     least_pivot = max(TRUSTED_PIVOT, _ABOVE_ERRORS * relative_error)
     return factor.down_to(least_pivot), False
 
 
-def _is_truly_dependent(
+def _noise_of_dependences(
     factor: Factor, mean: np.ndarray, centre: np.ndarray, gram_product: GramProduct
-) -> bool:
-    """A Gram matrix cannot tell dependent columns from those 1e-7 apart, but one pass can.
+) -> float | None:
+    """The error that the Gram matrix left in their scaled shares. None if they are not exact.
 
-    It tries a random mixture of the null vectors, as in Freivalds's check (1977).
+    That matrix cannot tell dependent columns from those 1e-7 apart, but one pass can. It tries a
+    random mixture of the null vectors, as in Freivalds's check (1977).
     """
     mixture = np.random.default_rng(0).uniform(1, 2, len(factor.order) - factor.rank)
     null = factor.null_vectors() @ mixture
@@ -158,4 +160,6 @@ def _is_truly_dependent(
     if centre.any():
         explained += product[-1] ** 2  # by the intercept
     errors = remainder_resolution(mean, factor.scale, centre).worst
-    return bool(mean_square - explained <= norm(errors * null) ** 2)
+    if not mean_square - explained <= norm(errors * null) ** 2:
+        return None
+    return float(np.abs(factor.solve(product) * factor.scale).max())

@@ -101,11 +101,11 @@ class RowSpace:
         """Whether the fitted values fix `combination @ coef`, as they do in the span."""
         null, noise = self._null_vector
         per_unit = self.undetermined() / self._units
-        error = noise * inner(np.abs(combination) + column_norms(self._rows), per_unit)
+        error = inner(np.abs(combination) + column_norms(self._rows), noise * per_unit)
         return abs(inner(combination * per_unit, null)) <= error
 
     @functools.cached_property
-    def _null_vector(self) -> tuple[np.ndarray, float]:
+    def _null_vector(self) -> tuple[np.ndarray, np.ndarray]:
         """Random coefficients whose fitted values are zero, and the size of their errors.
 
         Both are multiplied by the columns' units, so that a small column counts as a large one.
@@ -117,7 +117,10 @@ class RowSpace:
         if np.abs(null).min() <= noise * self.condition:
             coef -= self._project(coef)  # the second round restores cancelled digits
             null = coef * self._units
-        return null, noise * self.condition**0.5
+        # An offset leaves a column fewer digits than the others have.
+        digits = column_norms(self._rows) / self._units
+        coarseness = np.divide(digits.max(), digits, np.ones(len(digits)), where=digits > 0)
+        return null, noise * self.condition**0.5 * coarseness
 
 
 def by_gram(

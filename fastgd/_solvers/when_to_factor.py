@@ -44,7 +44,7 @@ def first_step_by_levels(hessian: Hessian) -> float:
     data = hessian.data
     if not _cost_model.eliminates_levels(data):
         return math.inf
-    if _cost_model.eliminates_at_once(data):
+    if _cost_model.eliminates_at_once(data, needs_rank=not hessian.l2):
         return 0
     return _when_it_has_proved_hard(_cost_model.elimination_passes(data))
 

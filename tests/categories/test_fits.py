@@ -261,6 +261,32 @@ def test_standard_errors_by_elimination(variant, fit_intercept, robust, eliminat
     np.testing.assert_allclose(stderr[is_unique[kept]], expected[is_unique[kept]], rtol=1e-7)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_rounding_of_long_sums_ties_no_column_to_a_dependence(seed):
+    random, n = np.random.default_rng(seed), 100_000
+    year = np.sort(random.integers(8, size=n))
+    X = pd.DataFrame({"year": pd.Categorical(year), "rate": random.normal(size=8)[year]})
+    X["trend"], y = np.arange(n) * 1.0, random.normal(size=n)
+    expected = sm.OLS(y, sm.add_constant(one_hot(X[["year", "trend"]]))).fit().bse["trend"]
+    assert fastgd.fit(X, y).inference(X, y).stderr["trend"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("offset", [0, 1e5, 1e7])
+@pytest.mark.parametrize("seed", range(3))
+def test_nor_does_an_offset_in_wide_data(seed, offset):
+    X, y = table(60, (40,), numbers=1, seed=seed)
+    expected = sm.OLS(y, sm.add_constant(one_hot(X))).fit().bse["x0"]
+    X = X.assign(x0=X.x0 + offset, again=X.c0)
+    stderr = fastgd.fit(X, y).inference(X, y).stderr.dropna()
+    assert stderr.to_dict() == {"x0": pytest.approx(expected, rel=1e-6)}
+
+
+def test_thousands_of_nested_levels_have_a_rank():
+    shop = np.arange(50_000) % 5000
+    X = pd.DataFrame({"shop": pd.Categorical(shop), "town": pd.Categorical(shop % 600)})
+    assert fastgd.fit(X, np.sin(np.arange(len(X)))).rank == 4999
+
+
 def test_an_eliminated_fit_resumes_with_the_same_bits():
     X, y = MANY
     options = {"loss": "huber", "huber_delta": 0.1, "l2": 1e-4, "tol": 0}

@@ -1,5 +1,6 @@
 """Which columns are categories, what their levels are, and how new rows are matched."""
 
+import enum
 import pickle
 
 import dask.array as da
@@ -63,6 +64,37 @@ def test_new_rows_are_matched_by_value(form):
     new = form(FRAME.iloc[rows, ::-1].reset_index(drop=True))
     np.testing.assert_allclose(np.asarray(result.predict(new)), SALES[rows])
     assert result.score(new, SALES[rows]) == pytest.approx(1)
+
+
+def test_arrow_chunks_whose_levels_outgrow_their_indexes():
+    halves = [pd.DataFrame({"c": pd.Categorical([*range(at, at + 100)] * 2)}) for at in (0, 100)]
+    result = fastgd.fit(
+        pa.concat_tables(map(pa.table, halves)), pd.concat(halves).c.to_numpy(float)
+    )
+    np.testing.assert_allclose(result.coef, np.arange(1, 200))
+
+
+def test_arrow_dictionaries_that_hold_a_gap():
+    halves = REGIONS[:3], REGIONS[3:]
+    chunks = [pa.array(half).dictionary_encode(null_encoding="encode") for half in halves]
+    X = pa.table({"region": pa.chunked_array(chunks), "day": FRAME.day})
+    assert_same_fit(fastgd.fit(X, SALES), fastgd.fit(FRAME, SALES))
+
+
+@pytest.mark.parametrize(
+    "form", [pd.Categorical, pd.CategoricalIndex, lambda v: pa.array(v).dictionary_encode()]
+)
+def test_a_categorical_on_its_own_is_not_taken_for_numbers(form):
+    np.testing.assert_allclose(fastgd.fit(form([10, 20, 30] * 5), [1, 5, 2] * 5).coef, [4, 1])
+
+
+def test_values_without_an_order_or_a_hash():
+    shade = enum.Enum("Shade", "LIGHT DARK")
+    result = fastgd.fit(pd.Series([*shade] * 12, name="c"), SALES, categories="c")
+    assert result.categories == {"c": ("Shade.DARK", "Shade.LIGHT")}
+    for form in pd.DataFrame, pa.table:
+        with pytest.raises(TypeError, match="'c', holds values that cannot be levels"):
+            fastgd.fit(form({"c": [[1], [2]] * 12}), SALES, categories="c")
 
 
 def test_one_row_and_no_rows():
@@ -164,6 +196,7 @@ def test_a_wrong_option(X, named, message):
     ("cells", "message"),
     [
         (["1.5", "2", "?", "2"] * 6, r"looks like numbers, but for '\?': convert it"),
+        ([str(k / 4) if k < 11 else "" for k in range(24)], "looks like numbers, but for ''"),
         (["$1,200", "-3%", "1e3"] * 8, "looks like numbers: convert it"),
         ([f"row {i // 1.05}" for i in range(24)], r"nearly all differ \(22 in 24 rows\)"),
         ([f"note {i}" if i % 2 else None for i in range(24)], "nearly all differ"),
@@ -276,6 +309,8 @@ def test_the_estimator():
     model = GDRegressor().fit(X, y)
     assert (model.n_features_in_, len(model.coef_)) == (4, 10)
     cells = X.to_numpy()
+    with pytest.warns(UserWarning, match="valid feature names"):
+        np.testing.assert_allclose(model.predict(cells), model.predict(X))
     of_objects = GDRegressor(categories=[0, 2]).fit(cells, y)
     np.testing.assert_allclose(of_objects.predict(cells), model.predict(X))
 
