@@ -278,7 +278,8 @@ def test_nor_does_an_offset_in_wide_data(seed, offset):
     expected = sm.OLS(y, sm.add_constant(one_hot(X))).fit().bse["x0"]
     X = X.assign(x0=X.x0 + offset, again=X.c0)
     stderr = fastgd.fit(X, y).inference(X, y).stderr.dropna()
-    assert stderr.to_dict() == {"x0": pytest.approx(expected, rel=1e-6)}
+    assert list(stderr.index) == ["intercept", "x0"]  # the two categories have one baseline
+    assert stderr["x0"] == pytest.approx(expected, rel=1e-6)
 
 
 def test_thousands_of_nested_levels_have_a_rank():
