@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from fastgd._cli.column import rows_holding, untyped_columns
-from fastgd._cli.layout import Layout, count_numbers
+from fastgd._cli.head import count_numbers
+from fastgd._cli.layout import Layout
 from fastgd._cli.numerals import GAPS
 from fastgd._cli.table import Table, words_alone
 

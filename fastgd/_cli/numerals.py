@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -83,9 +83,8 @@ def _shape(text: str) -> str:
 
     A million amounts have a few dozen shapes, and patterns need be matched only against those.
     """
-    text = (
-        text.replace("m2", "m²").replace("m3", "m³").replace("ft2", "ft²")
-    )  # these are no figures
+    # The powers of units are no figures.
+    text = text.replace("m2", "m²").replace("m3", "m³").replace("ft2", "ft²")
     return _INNER_ZERO.sub(b"9", text.encode().translate(_TO_NINES)).decode()
 
 
@@ -124,11 +123,6 @@ def _form_of_shape(shape: str) -> Form | None:
         decimals=decimals,
         doubtful_mark="".join(mark for mark in decimals if mark in digits and len(decimals) > 1),
     )
-
-
-def shown_decimals(forms: Iterable[Form | None]) -> Counter[str]:
-    """For each decimal mark, how many of these can be read with it alone."""
-    return Counter(form.decimals for form in forms if form and len(form.decimals) == 1)
 
 
 def shapes_of(words: Sequence[str]) -> tuple[np.ndarray, list[str]]:

@@ -96,7 +96,7 @@ def _is_harmless(word: str) -> bool:
     if word == "-":
         return True
     form = form_of(word) if word.isprintable() else None
-    return form is not None and bool(form.decimals) and not form.is_worded
+    return form is not None and not form.is_worded
 
 
 def _write_parquet(path: str, frame: pd.DataFrame) -> None:
