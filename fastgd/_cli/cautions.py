@@ -2,10 +2,14 @@
 
 import argparse
 import shlex
+import unicodedata
+from collections.abc import Iterator
 
 from fastgd._cli.roles import LEAST_ROWS_PER_LEVEL
 from fastgd._cli.rows import Rows
-from fastgd._data.encoding import Encoding
+from fastgd._data.encoding import Encoding, shown
+
+_MOST_CHECKED_LEVELS = 100  # for near twins. Among more, two that are alike matter little.
 
 
 def cautions(rows: Rows, encoding: Encoding, flags: argparse.Namespace) -> list[str]:
@@ -13,6 +17,7 @@ def cautions(rows: Rows, encoding: Encoding, flags: argparse.Namespace) -> list[
         _most_rows_lost(rows, flags),
         _too_many_levels(rows, encoding, flags),
         _constant_target(rows, flags),
+        *_near_twins(encoding),
     )
     return list(filter(None, found))
 
@@ -47,6 +52,22 @@ def _constant_target(rows: Rows, flags: argparse.Namespace) -> str | None:
     if flags.target or rows.y.min().item() < rows.y.max().item():
         return None
     return f"the target {rows.y.columns[0]!r} is the same in every row: name another with --target"
+
+
+def _near_twins(encoding: Encoding) -> Iterator[str]:
+    """`north` and `North` may be a slip, but `Aa` and `aa` are two genotypes."""
+    for category in encoding.categories:
+        if len(category.levels) > _MOST_CHECKED_LEVELS:
+            continue
+        firsts: dict[str, str] = {}
+        for level in map(shown, category.levels):
+            key = unicodedata.normalize("NFKC", level).casefold().rstrip(".")
+            if firsts.setdefault(key, level) != level:
+                yield (
+                    f"column {encoding.name_of(category)!r}: {firsts[key]!r} and {level!r} are "
+                    "taken as two levels. If they are one, spell them alike"
+                )
+                break
 
 
 def _or_leave_out(name: str, rows: Rows, flags: argparse.Namespace) -> str:

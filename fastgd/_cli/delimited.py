@@ -1,6 +1,5 @@
 """Delimited text into a `Table`, with each row known by its line."""
 
-import argparse
 import io
 import itertools
 import re
@@ -67,7 +66,7 @@ def read_head(text: Text, header_line: int | None) -> list[str]:
     return [first.removeprefix(_BYTE_ORDER_MARK), *rest]
 
 
-def read_text(source: str, text: Text, layout: Layout, flags: argparse.Namespace) -> Table:
+def read_text(source: str, text: Text, layout: Layout) -> Table:
     frame = _parse(text, layout)
     lines = frame.index
     for j in range(layout.width, frame.shape[1]):
@@ -83,7 +82,7 @@ def read_text(source: str, text: Text, layout: Layout, flags: argparse.Namespace
         return cells[list(dict.fromkeys(columns))].set_axis(lines)
 
     rows = _without_blank_lines(frame, text, layout)
-    return Table(source, rows, layout.names, flags, layout.marks, as_text=as_text)
+    return Table(source, rows, layout.names, layout.marks, as_text=as_text)
 
 
 def _read_csv(

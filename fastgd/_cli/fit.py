@@ -1,6 +1,7 @@
 """`fastgd fit`."""
 
 import argparse
+import shlex
 import sys
 from typing import Any
 
@@ -12,6 +13,7 @@ from fastgd._cli.reader import read_table
 from fastgd._cli.report import Inputs, Report, runs_of
 from fastgd._cli.roles import Roles, choose_columns, columns_named
 from fastgd._cli.rows import Levels, Rows, complete_rows, levels_of
+from fastgd._cli.table import CellError, Table
 from fastgd._cli.wording import speaking_in_flags, tell
 from fastgd._multi_result import Fitted
 
@@ -23,12 +25,27 @@ def _read_inputs(flags: argparse.Namespace, resume: Fitted | None) -> Inputs:
     names = fitted_names or [table.names[j] for j in roles.features]
     targets = [table.names[j] for j in roles.targets]
     known = levels_of(resume._encoding) if resume else {}
-    rows = complete_rows(table, roles, names, targets, known)
+    try:
+        rows = complete_rows(table, roles, names, targets, known)
+    except CellError as error:
+        if resume or error.column not in roles.features:
+            raise
+        raise ValueError(f"{error}{_way_around(table, error.column, roles, flags)}") from error
     held_out = None
     if flags.validation:
         weight = None if roles.weight is None else table.names[roles.weight]
         held_out = _held_out_rows(flags, rows, weight, known or rows.levels())
     return Inputs(rows, left_out, held_out)
+
+
+def _way_around(table: Table, j: int, roles: Roles, flags: argparse.Namespace) -> str:
+    """Advice on doing without a feature's numbers."""
+    name = shlex.quote(table.names[j])
+    as_labels = f"; or, if its values are labels, use --categories {name}"
+    if len(roles.features) == 1:
+        return as_labels
+    without = "drop it from --features" if flags.features else f"use --exclude {name}"
+    return f"; or {without}{as_labels}"
 
 
 def _held_out_rows(

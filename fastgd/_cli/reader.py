@@ -48,7 +48,7 @@ def read_table(path: str, flags: argparse.Namespace) -> Table:
                 "it has one column of text. If it has more, name the separator with --sep"
             )
         layout = layout._replace(marks=_given_marks(flags) or layout.marks)
-        return read_text(source, text, layout, flags)
+        return read_text(source, text, layout)
     except UnicodeError as error:
         raise ValueError(
             f"{source} is not {flags.encoding.upper()} text. If it is text, "
@@ -82,7 +82,7 @@ def _read_parquet(path: str, flags: argparse.Namespace) -> Table:
     frame = frame.set_axis(range(1, len(frame) + 1), axis="index")
     for j in untyped_columns(frame):  # such as lists, which cannot be compared
         frame[j] = frame[j].map(str, na_action="ignore")
-    return Table(path, frame, names, flags, _given_marks(flags) or Marks(), row_word="row")
+    return Table(path, frame, names, _given_marks(flags) or Marks(), row_word="row")
 
 
 def _read_workbook(path: str, engine: str, flags: argparse.Namespace) -> Table:
@@ -107,7 +107,7 @@ def _read_workbook(path: str, engine: str, flags: argparse.Namespace) -> Table:
         others = " or ".join(map(repr, book.sheet_names[1:]))
         raise ValueError(f"its first sheet has no numbers. Name another with --sheet: {others}")
     layout = find_layout(read_head(text, flags.header), ",", flags.header)
-    return read_text(path, text, layout._replace(marks=marks), flags)
+    return read_text(path, text, layout._replace(marks=marks))
 
 
 def _spelled(cells: pd.Series, decimal: str) -> pd.Series:

@@ -1,8 +1,6 @@
 """A table from a file: its columns by name, and each as numbers or as a category."""
 
-import argparse
 import difflib
-import shlex
 import unicodedata
 import warnings
 from collections import Counter
@@ -18,7 +16,14 @@ from fastgd._cli.totals import Row, find_subtotal, find_totals
 
 _LEAST_LIKENESS = 0.5  # of a name to suggest; below difflib's 0.6, as a wrong guess costs little
 _LISTED_NAMES = 12  # about a line of an error message
-_MOST_CHECKED_LEVELS = 100  # for near twins. Among more, two that are alike matter little.
+
+
+class CellError(ValueError):
+    """A cell cannot be read as a number. The message ends in a cure, so more can follow."""
+
+    def __init__(self, message: str, column: int) -> None:
+        super().__init__(message)
+        self.column = column
 
 
 def _key(name: str) -> str:
@@ -67,7 +72,6 @@ class Table:
         source: str,
         frame: pd.DataFrame,
         header: list[str] | None,
-        flags: argparse.Namespace,
         marks: Marks,
         row_word: str = "line",
         as_text: Callable[[list[int]], pd.DataFrame] | None = None,
@@ -79,13 +83,11 @@ class Table:
         self.has_header = header is not None
         self.names = _column_names(header or [""] * frame.shape[1])
         self.totals: str | None = None  # where a row of them was, which is not among the rows
-        self._flags = flags
         self._marks = marks
         self._row_word = row_word
         self._frame = frame
         self._as_text = as_text
         self._written: dict[int, pd.Series] = {}
-        self._checked: set[int] = set()  # for near twins
         self.is_typed = as_text is None  # its file has types, not text alone
         self._keys = [_key(name) for name in self.names]
         self._by_name = {name: j for j, name in enumerate(self.names)}
@@ -185,10 +187,8 @@ class Table:
         if fault := column.fault():
             if self._has_words_alone(fault.row):
                 raise ValueError(words_alone(self.place(fault.row)))
-            raise ValueError(
-                f"{self.place(fault.row)}, column {self.names[j]!r}: "
-                f"{fault.cause}. {fault.cure}{self._way_around(j)}"
-            )
+            place = f"{self.place(fault.row)}, column {self.names[j]!r}"
+            raise CellError(f"{place}: {fault.cause}. {fault.cure}", j)
         return column.values
 
     def _has_words_alone(self, row: int) -> bool:
@@ -197,29 +197,6 @@ class Table:
         repeats_names = [word for _, word in cells.words] == self.names
         has_several = any(len(Row(self._columns, other).numeric) > 1 for other in (0, -1))
         return not cells.numeric and (has_several or repeats_names)
-
-    def _way_around(self, j: int) -> str:
-        """Advice on doing without a column's numbers, where the command can."""
-        flags = self._flags
-        if flags.command != "fit" or flags.resume:
-            return ""
-        kinds = [self.kind(k) for k in range(len(self.names))]
-        is_last = "numeric" not in kinds[j + 1 :] and not self._is_among(j, flags.features)
-        is_target = self._is_among(j, flags.target) if flags.target else is_last
-        if is_target or self._is_among(j, flags.sample_weight and [flags.sample_weight]):
-            return ""
-        name = shlex.quote(self.names[j])
-        as_labels = f"; or, if its values are labels, use --categories {name}"
-        if flags.features:
-            return "; or drop it from --features" * (len(flags.features) > 1) + as_labels
-        has_other_features = kinds.count("numeric") + kinds.count("category") > 2
-        return f"; or use --exclude {name}" * has_other_features + as_labels
-
-    def _is_among(self, j: int, columns: list[str] | None) -> bool:
-        return any(
-            j in self.named(column) if self.named(column) else column == str(j + 1)
-            for column in columns or ()
-        )
 
     def levels(self, j: int) -> pd.Categorical:
         """The column as a category whose levels are text. NaN where a value is missing."""
@@ -231,25 +208,7 @@ class Table:
                 ]
                 self._written.update(self._as_text(whole if j in whole else [j]).items())
             column = Column(self._written[j].loc[self._lines], self._marks)
-        levels = column.levels()
-        if self._flags.command == "fit":
-            self._warn_of_near_twins(j, levels)
-        return levels
-
-    def _warn_of_near_twins(self, j: int, levels: pd.Categorical) -> None:
-        """`north` and `North` may be a slip, but `Aa` and `aa` are two genotypes."""
-        names = levels.categories
-        if j in self._checked or not 0 < len(names) <= _MOST_CHECKED_LEVELS:
-            return
-        self._checked.add(j)
-        keys = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
-        if keys.has_duplicates:
-            first, second, *_ = names[keys == keys[keys.duplicated()][0]]
-            warnings.warn(
-                f"{self.source}, column {self.names[j]!r}: {first!r} and {second!r} are taken "
-                "as two levels. If they are one, spell them alike",
-                stacklevel=1,
-            )
+        return column.levels()
 
     def verbatim(self, columns: list[int]) -> tuple[pd.DataFrame, np.ndarray]:
         """As the file has them, with any totals; and which of those rows are the table's own."""

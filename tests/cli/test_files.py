@@ -286,10 +286,11 @@ def test_a_level_is_spelled_alike_whatever_the_other_rows_hold():
 
 
 @pytest.mark.parametrize("slip", ["North", "north.", "\uff4eorth"])
-def test_levels_that_are_nearly_alike_get_a_warning(slip):
-    with pytest.warns(UserWarning, match="'north'.* are taken as two levels"):
-        levels = column(["north", "south", slip] * 2).levels(0)
-    assert set(levels.categories) == {slip, "north", "south"}
+def test_levels_that_are_nearly_alike_get_a_warning(commands, slip):
+    table = pd.DataFrame({"x": ["north", "south", slip] * 2, "y": range(6)})
+    output = commands.fit(table)
+    assert re.search("column 'x': .*'north'.* are taken as two levels", output.err)
+    assert "x: 3 levels" in output.out
 
 
 def test_cells_are_read_again_as_written_below_a_wider_title():
@@ -421,15 +422,17 @@ def test_flags_are_advised_only_where_they_help(capsys, tmp_path, arguments, adv
         assert fitted(capsys, "t.csv", *flags, *shlex.split(advice))["n_rows"] == 5
 
 
-@pytest.mark.parametrize(
-    ("j", "flags", "command"),
-    [(1, [], ["fit"]), (0, ["--resume", "m.npz"], ["fit"]), (0, [], ["predict", "m.npz"])],
-    ids=["the default target", "resuming", "predicting"],
-)
-def test_no_flag_is_advised_for_a_column_that_is_needed(j, flags, command):
-    table = read("x,y\n1,2\n2,3\n3+,5\n4,6+\n5,7\n", *flags, command=command)
-    with pytest.raises(ValueError, match=r"Correct it$"):
-        table.numbers(j)
+def test_no_flag_is_advised_for_a_column_that_is_needed(commands):
+    clean = "x,z,y\n1,1,2\n2,0,3\n3,4,5\n4,2,6\n5,2,7\n"
+    commands.fit(clean, "--save", "m.npz")
+    bad_feature, bad_target = clean.replace("3,4", "3+,4"), clean.replace("6", "6+")
+    for message in (
+        commands.error(bad_target),
+        commands.error(bad_feature, "--resume", "m.npz"),
+        commands.predict(bad_feature, status=1).err,
+        commands.error(clean, "--validation", "new.csv"),
+    ):
+        assert message.strip().endswith("Correct it")
 
 
 # Totals
