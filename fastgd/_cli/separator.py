@@ -19,7 +19,7 @@ _PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\d*[.,]\d+)(?:[eE][-+]?\d+)?")
 
 
 def find_separator(lines: list[str]) -> str:
-    """The one that yields numbers, and best of all in rows of one width.
+    """The one that yields numbers, and best of all in rows of one width past any title.
 
     Commas and spaces also occur inside cells, so they come last.
     """
@@ -32,7 +32,7 @@ def find_separator(lines: list[str]) -> str:
         numbers = _numbers_between_spaces(rows, lines) if is_space else len(numeric_columns(rows))
         splits = most_fields > 1 if numbers else len(rows[0].cells) > 1
         is_rare = separator not in ", " and splits
-        is_even = numbers > 0 and all(row.fields == rows[0].fields > 1 for row in rows)
+        is_even = numbers > 0 and all(row.fields == rows[-1].fields > 1 for row in later_half(rows))
         return is_even, min(numbers, ENOUGH_NUMBERS), is_rare, numbers / usual_width(rows)
 
     candidates = [each for each in _SEPARATORS if each in ", " or any(each in x for x in lines)]
@@ -53,5 +53,5 @@ def _numbers_between_spaces(rows: list[Row], lines: list[str]) -> int:
     others = _SEPARATORS.strip(" ")
     has_other = any(any(have(other, above)) and all(have(other, later)) for other in others)
     is_adjacent = any(row.line == above[-1].line + 1 for row in rows)
-    has_one_name = len(above[-1].cells) == 1 and is_adjacent
+    has_one_name = len(above[-1].cells) == 1 and is_adjacent and count < ENOUGH_NUMBERS
     return 0 if has_other or has_one_name else count
