@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from fastgd._cli.roles import LEAST_ROWS_PER_LEVEL
 from fastgd._cli.rows import Rows
-from fastgd._data.encoding import Encoding, shown
+from fastgd._data.encoding import Encoding
 
 _MOST_CHECKED_LEVELS = 100  # for near twins. Among more, two that are alike matter little.
 
@@ -60,7 +60,7 @@ def _near_twins(encoding: Encoding) -> Iterator[str]:
         if len(category.levels) > _MOST_CHECKED_LEVELS:
             continue
         firsts: dict[str, str] = {}
-        for level in map(shown, category.levels):
+        for level in (each for each in category.levels if isinstance(each, str)):
             key = unicodedata.normalize("NFKC", level).casefold().rstrip(".")
             if firsts.setdefault(key, level) != level:
                 yield (

@@ -24,6 +24,7 @@ _JUDGED_CELLS = 10_000  # drawn from a longer column: enough to tell what most o
 _MOST_LABELS = 12  # so few values, if they recur, are labels such as `1Story` or `6 months`
 _MOST_UNITS = 3  # with more, and none that prevails, the words are codes or addresses
 _EXACT_WHOLE = 2**53  # floats hold every whole number up to here
+_COMPACT_DATES = 1900_01_01, 2099_12_31
 _TRUTHS = {"false": 0.0, "true": 1.0}
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 _CODE = re.compile(r"[1-9]\d*|0\d.*")  # as a number, it could lose its leading zeros or last digits
@@ -160,6 +161,9 @@ class Words:
         usual = np.bincount(codes, self._counts * numerals.is_number).argmax()
         return numerals.is_number & (codes == usual)
 
+    def unit(self) -> str:
+        return str(self._numerals.units[self._in_usual_unit.argmax()])
+
     @cached_property
     def _values(self) -> np.ndarray:
         if self.are_truths:
@@ -277,8 +281,20 @@ class Column:
             return self.cells.to_numpy(dtype=float, na_value=np.nan)
         return self._words.values()
 
+    def unit(self) -> str:
+        """Or currency, in one spelling. Plain numbers have an empty one."""
+        return "" if self.is_parsed else self._words.unit()
+
     def is_whole(self) -> bool:
         return np.array_equal(self.values, np.round(self.values), equal_nan=True)
+
+    def holds_compact_dates(self) -> bool:
+        """Whether all its numbers are dates, such as 20240131."""
+        first, last = _COMPACT_DATES
+        if not first <= np.fmin.reduce(self.values) <= np.fmax.reduce(self.values) <= last:
+            return False
+        days = pd.Series(self.values).dropna().drop_duplicates().map(_spelled)
+        return bool(pd.to_datetime(days, format="%Y%m%d", errors="coerce").notna().all())
 
     def fault(self) -> Fault | None:
         if self.is_parsed and not np.isinf(self.values).any():

@@ -191,7 +191,7 @@ def _wrong_width(line: int, how: str, text: Text, layout: Layout) -> ValueError:
     cells = [cell.strip(' "\n') for cell in text.lines({line}).get(line, "").split(separator)]
     if layout.has_numbers and not count_numbers(cells):
         return ValueError(words_alone(f"line {line}"))
-    cure = "Write NA in each gap"
+    cure = "Write NA in each gap, and quote text that holds spaces"
     if how == "more":
         cure = "Remove what stands beside the table, or quote text that holds the separator"
     return ValueError(

@@ -17,6 +17,8 @@ from fastgd._cli.table import CellError, Table
 from fastgd._cli.wording import speaking_in_flags, tell
 from fastgd._multi_result import Fitted
 
+_OTHER_SCALE = 10  # halfway, in ratio, from fractions to percentages
+
 
 def _read_inputs(flags: argparse.Namespace, resume: Fitted | None) -> Inputs:
     table = read_table(flags.file, flags)
@@ -60,7 +62,31 @@ def _held_out_rows(
         targets=columns_named(table, targets),
         weight=table.find(weight) if weight and table.named(weight) else None,
     )
-    return complete_rows(table, roles, names, targets, known)
+    held_out = complete_rows(table, roles, names, targets, known)
+    _refuse_other_units(table.source, rows, held_out)
+    return held_out
+
+
+def _refuse_other_units(source: str, rows: Rows, held_out: Rows) -> None:
+    """Plain numbers are taken to be in the other file's unit, as a workbook stores them so."""
+    for name in {**rows.units, **held_out.units}:
+        units = rows.units.get(name), held_out.units.get(name)
+        if all(units) and units[0] != units[1]:
+            raise ValueError(
+                f"{source}, column {name!r}: its unit is {units[1]!r}, but that of the training "
+                f"rows is {units[0]!r}. Write them alike"
+            )
+        if set(units) == {"%", None}:
+            signed, plain = (rows, held_out) if units[0] else (held_out, rows)
+            if _largest(plain, name) > _OTHER_SCALE * _largest(signed, name) > 0:
+                raise ValueError(
+                    f"{source}, column {name!r}: only one of the two files has percent signs, and "
+                    "12% is read as 0.12. Write them in both, or in neither"
+                )
+
+
+def _largest(rows: Rows, name: str) -> float:
+    return float((rows.X if name in rows.X else rows.y)[name].abs().max())
 
 
 def _fit(inputs: Inputs, options: dict[str, Any]) -> Fitted:

@@ -16,6 +16,7 @@ _NAME = re.compile(
             r"(?:.* )?(?:id|no|nr|idx|#|№|n °|n º)",
             r"id .*|[cefgopstu] ?id|unnamed \d+(?: \d+)?|level 0|index level \d+",
             r"order|index|row|row ?names?|record|obs|observation|serial|key|number|identifier",
+            r"case|subject|participant|respondent|patient|student|employee|customer|invoice|sku",
             rf"(?:{_THINGS}) ?(?:id|no|nr|num|number|index|key|identifier)",
         ]
     )

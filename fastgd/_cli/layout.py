@@ -1,12 +1,16 @@
 """Working out, from its first lines, how a text table is laid out."""
 
 import csv
+import re
 from typing import NamedTuple
 
 from fastgd._cli.head import Row, cells_in, numeric_columns, split_rows, usual_width
 from fastgd._cli.header import find_header, given_header, refuse_second_table
 from fastgd._cli.numerals import Marks, form_of
 from fastgd._cli.separator import find_separator
+
+_HUNDREDS = re.compile(r"-?[1-9]\d\d")
+_ROUND_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d\d0")
 
 
 class Layout(NamedTuple):
@@ -70,7 +74,14 @@ def _find_marks(rows: list[Row], numeric: list[int], separator: str) -> Marks:
     forms = (form_of(cell) for row in rows for cell in cells_in(row, numeric))
     shown = {form.decimals for form in forms if form and len(form.decimals) == 1}
     decimal = next(iter(shown)) if len(shown) == 1 else None
-    return Marks(decimal, doubts_point=separator == ";" or "," in shown)
+    has_grouped = not shown and any(_looks_grouped(rows, j) for j in numeric)
+    return Marks(decimal, doubts_point=separator == ";" or "," in shown or has_grouped)
+
+
+def _looks_grouped(rows: list[Row], j: int) -> bool:
+    """Whatever wrote 1.7 as `1.700` would have written 960 as `960.000`."""
+    cells = [cell for row in rows for cell in cells_in(row, [j])]
+    return any(map(_HUNDREDS.fullmatch, cells)) and any(map(_ROUND_THOUSANDS.fullmatch, cells))
 
 
 def _fitting_names(header: Row, data: list[Row], numeric: list[int], separator: str) -> list[str]:

@@ -34,7 +34,7 @@ def _model_columns(table: Table, encoding: Encoding, given: list[str] | None) ->
     kinds = [table.kind(j) for j in range(len(table.names))]
     # A few new rows cannot show whether their text is a category.
     usable = ("numeric", "category", "free text", "dates") if encoding.categories else ("numeric",)
-    for accepted in usable, (*usable, "identifier"):
+    for accepted in usable, (*usable, "identifier", "dates as numbers"):
         columns = [j for j, kind in enumerate(kinds) if kind in accepted]
         if len(columns) == width and _may_be_in_file_order(names):
             return columns

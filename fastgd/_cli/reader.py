@@ -2,19 +2,22 @@
 
 import argparse
 import base64
+import bz2
 import csv
+import gzip
 import io
 import lzma
 import re
 import sys
-import tarfile
 import warnings
 import zipfile
 import zlib
+from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
+from typing import IO, Any
 
 import pandas as pd
-from pandas.io.common import get_handle
 
 from fastgd._cli.column import untyped_columns
 from fastgd._cli.delimited import Text, decoded, read_head, read_text
@@ -26,8 +29,24 @@ from fastgd._extras import require
 # 4 MiB. A smaller file is cheap to hold as text; pandas reads a larger one faster from its path.
 _LARGE_BYTES = 2**22
 _WORKBOOK_ENGINES = {".xlsx": "openpyxl", ".xlsm": "openpyxl", ".xls": "xlrd"}
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zip", ".tar")
-_DAMAGE = (EOFError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+
+
+def _open_zip(file: Path) -> IO[bytes]:
+    with zipfile.ZipFile(file) as archive:
+        # macOS adds a folder of its own to each archive.
+        names = [name for name in archive.namelist() if not re.search("^__MACOSX/|/$", name)]
+        if len(names) != 1:
+            raise ValueError(f"it holds {len(names)} files, not one. Unpack the one to be read")
+        return archive.open(names[0])
+
+
+_UNPACKERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _open_zip,
+}
 
 
 def read_table(path: str, flags: argparse.Namespace) -> Table:
@@ -37,7 +56,7 @@ def read_table(path: str, flags: argparse.Namespace) -> Table:
     try:
         if suffix in _WORKBOOK_ENGINES:
             return _read_workbook(path, _WORKBOOK_ENGINES[suffix], flags)
-        if flags.sheet is not None:
+        if flags.sheet is not None and not _has_workbook(flags):
             raise ValueError("--sheet is for workbooks")
         if suffix in (".parquet", ".pq"):
             return _read_parquet(path, flags)
@@ -58,6 +77,12 @@ def read_table(path: str, flags: argparse.Namespace) -> Table:
         raise ValueError(f"{source}: {error}") from error
 
 
+def _has_workbook(flags: argparse.Namespace) -> bool:
+    """The flags serve a validation file too, which may be of another kind."""
+    paths = flags.file, getattr(flags, "validation", None) or ""
+    return any(Path(path).suffix.lower() in _WORKBOOK_ENGINES for path in paths)
+
+
 def _given_marks(flags: argparse.Namespace) -> Marks | None:
     if not flags.decimal and not flags.thousands:
         return None
@@ -71,6 +96,10 @@ def _read_parquet(path: str, flags: argparse.Namespace) -> Table:
     arrow = require("pyarrow", "parquet")
     file = Path(path).resolve(strict=True)  # a path, never a URL
     frame = pd.read_parquet(file)
+    # pandas hides a named index, such as the keys of groups. The file has its columns last.
+    keys = [name for name in frame.index.names if name is not None and name not in frame]
+    if keys:
+        frame = frame.reset_index(keys)[[*frame.columns, *keys]]
     # Arrow gives back a dictionary of numbers as plain numbers, but keeps the writer's types.
     facts = require("pyarrow.parquet", "parquet").read_metadata(file) if file.is_file() else None
     if schema := facts and (facts.metadata or {}).get(b"ARROW:schema"):
@@ -82,7 +111,8 @@ def _read_parquet(path: str, flags: argparse.Namespace) -> Table:
     frame = frame.set_axis(range(1, len(frame) + 1), axis="index")
     for j in untyped_columns(frame):  # such as lists, which cannot be compared
         frame[j] = frame[j].map(str, na_action="ignore")
-    return Table(path, frame, names, _given_marks(flags) or Marks(), row_word="row")
+    marks = _given_marks(flags) or Marks()
+    return Table(path, frame, names, marks, row_word="row", key_count=len(keys))
 
 
 def _read_workbook(path: str, engine: str, flags: argparse.Namespace) -> Table:
@@ -115,6 +145,8 @@ def _spelled(cells: pd.Series, decimal: str) -> pd.Series:
     is_mixed = any(isinstance(cell, str) and "," in cell and form_of(cell) for cell in cells)
 
     def spell(cell: object) -> str:
+        if isinstance(cell, datetime):  # a workbook gives each date a time
+            return str(cell).removesuffix(" 00:00:00")
         if not isinstance(cell, float):
             return str(cell)
         word = str(cell) + "0" * bool(is_mixed and re.search(r"\.\d{3}$", str(cell)))
@@ -126,8 +158,8 @@ def _spelled(cells: pd.Series, decimal: str) -> pd.Series:
 def _load_text(path: str, encoding: str) -> Text:
     if path == "-":
         return decoded(sys.stdin.buffer.read(), encoding)
-    file = Path(path).absolute()  # a path, never a URL
-    if file.suffix.lower() in _COMPRESSED:
+    file = Path(path).absolute()  # so that pandas cannot take it for a URL
+    if file.suffix.lower() in _UNPACKERS:
         return decoded(_unpack(file), encoding)
     if Path(path).stat().st_size > _LARGE_BYTES:
         return Text(file, encoding)
@@ -135,11 +167,10 @@ def _load_text(path: str, encoding: str) -> Text:
 
 
 def _unpack(file: Path) -> bytes:
-    """By its suffix, as pandas would."""
     try:
-        with get_handle(file, "rb", compression="infer", is_text=False) as unpacked:
-            return unpacked.handle.read()
-    except (OSError, *_DAMAGE) as error:
+        with _UNPACKERS[file.suffix.lower()](file) as unpacked:
+            return unpacked.read()
+    except (OSError, RuntimeError, *_DAMAGE) as error:  # a RuntimeError asks for a password
         raise ValueError(
             f"it cannot be unpacked: {getattr(error, 'strerror', 0) or error}"
         ) from error

@@ -89,7 +89,7 @@ class Report:
         """Where the fit is plain least squares."""
         if any(map(obstacle, self._runs)):
             return
-        X, y, weight, _ = self._inputs.rows
+        X, y, weight, *_ = self._inputs.rows
         try:
             self._inferences = [
                 run.inference(X, target, weight)
@@ -108,6 +108,8 @@ class Report:
         yield plural("Target", rows.y.shape[1]), ", ".join(rows.y.columns)
         for category in self._result._encoding.categories:
             yield "Category", self._about(category)
+        if fractions := [name for name, unit in rows.units.items() if unit == "%"]:
+            yield "Percentages", f"{', '.join(fractions)}: read as fractions, so 12% is 0.12"
         if left_out:
             columns = ", ".join(f"{name} ({reason})" for name, reason in left_out.items())
             yield "Left out", f"{plural('column', len(left_out))} {columns}"

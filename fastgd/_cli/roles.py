@@ -193,7 +193,7 @@ def _refuse_text(table: Table, j: int, flag: str) -> None:
 
 
 def _last_numeric(table: Table, kinds: dict[int, str]) -> list[int]:
-    numeric = [j for j, kind in kinds.items() if kind == "numeric"]
+    numeric = [j for j, kind in kinds.items() if kind == "numeric" and j < table.own_width]
     if not numeric:
         raise ValueError(f"{table.source} has no numeric column left to be the target")
     return numeric[-1:]

@@ -53,6 +53,7 @@ class Rows(NamedTuple):
     y: pd.DataFrame  # a column for each target
     weight: np.ndarray | None
     losses: Losses
+    units: dict[str, str]  # of the numeric features and targets that have one
 
     def levels(self) -> Levels:
         """Those that a fit to these rows will know."""
@@ -120,7 +121,12 @@ def complete_rows(
         weight = _checked_weights(table, columns.pop(), is_usable)
     X = as_frame(names, columns[: len(names)], is_usable)
     y = as_frame(targets, columns[len(names) :], is_usable)
-    return Rows(X, y, weight, losses)
+    units = {
+        name: table.unit(j)
+        for name, j, cells in zip([*names, *targets], used, columns, strict=False)
+        if isinstance(cells, np.ndarray) and table.unit(j)
+    }
+    return Rows(X, y, weight, losses, units)
 
 
 def _checked_weights(table: Table, weights: np.ndarray, is_usable: np.ndarray) -> np.ndarray:

@@ -64,7 +64,8 @@ def words_alone(place: str) -> str:
 class Table:
     """Columns are numbered from 0, and rows by their lines in the file.
 
-    `as_text` reads some columns again as they are written, with any leading zeros.
+    `as_text` reads some columns again as they are written, with any leading zeros. The last
+    `key_count` columns were a frame's index.
     """
 
     def __init__(
@@ -75,6 +76,7 @@ class Table:
         marks: Marks,
         row_word: str = "line",
         as_text: Callable[[list[int]], pd.DataFrame] | None = None,
+        key_count: int = 0,
     ) -> None:
         bare = frame.pop("bare").to_numpy() if "bare" in frame else np.zeros(len(frame), bool)
         if bare.all():
@@ -82,6 +84,7 @@ class Table:
         self.source = source
         self.has_header = header is not None
         self.names = _column_names(header or [""] * frame.shape[1])
+        self.own_width = len(self.names) - key_count  # a key is no default target
         self.totals: str | None = None  # where a row of them was, which is not among the rows
         self._marks = marks
         self._row_word = row_word
@@ -174,12 +177,16 @@ class Table:
     def kind(self, j: int) -> str:
         """'numeric', 'category', or why the column is left out unless asked for.
 
-        That is 'free text', 'dates', 'empty', 'row index' or 'identifier'.
+        That is 'free text', 'dates', 'empty', 'row index', 'identifier' or 'dates as numbers'.
         """
         if j == self._index:
             return "row index"
         kind = self._columns[j].kind(rows=int(np.count_nonzero(~self.bare_rows)))
-        return "identifier" if kind == "numeric" and self._numbers_the_rows(j) else kind
+        if kind != "numeric":
+            return kind
+        if self._numbers_the_rows(j):
+            return "identifier"
+        return "dates as numbers" if self._columns[j].holds_compact_dates() else kind
 
     def numbers(self, j: int) -> np.ndarray:
         """NaN where a value is missing. Anything else that is not a number is an error."""
@@ -190,6 +197,9 @@ class Table:
             place = f"{self.place(fault.row)}, column {self.names[j]!r}"
             raise CellError(f"{place}: {fault.cause}. {fault.cure}", j)
         return column.values
+
+    def unit(self, j: int) -> str:
+        return self._columns[j].unit()
 
     def _has_words_alone(self, row: int) -> bool:
         """As the names have, or where other rows have several numbers."""

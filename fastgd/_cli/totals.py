@@ -16,8 +16,16 @@ _LABEL = re.compile(
     r"|(?:ins)?gesamt\w*|overall|итого|всего|[合总總][计計])\b|^all\b|^Σ$",
     re.IGNORECASE,
 )
-_AVERAGE = re.compile(r"\W*(?:average|avg|mean)\b", re.IGNORECASE)
-_MOST_FOOTER_ROWS = 8  # a row of totals, and the averages and notes below it
+# Unlike "Total Wine" or "All Saints", these can hardly be the names of things.
+_BARE_LABEL = re.compile(r"^\W*(?:grand ?)?totals?\W*$", re.IGNORECASE)
+_AVERAGE = re.compile(r"\b(?:average|avg|mean)\b", re.IGNORECASE)
+_STATISTIC = re.compile(
+    r"^\W*(?:median|min|minimum|max|maximum|range|count|n|var|variance|cv|sem?|sd|std|st\.? ?dev"
+    r"|(?:std\.?|standard) ?(?:dev|deviation|error))\W*$",
+    re.IGNORECASE,
+)
+_FAR = 2  # times the largest value
+_MOST_FOOTER_ROWS = 8  # a row of totals, and the statistics and notes around it
 _MOST_DECIMALS = 6  # figures with more were not rounded for show
 _ROUNDING = 1e-7  # relative, of sums that were taken in single precision
 _JUDGED_CELLS = 1000  # to find how finely a column's figures are written
@@ -39,6 +47,7 @@ class _Cell(NamedTuple):
     is_sum: bool
     is_mean: bool
     is_within: bool  # their range, as any kind of average is
+    is_far: bool  # beyond them all, as is a sum of these and others
     chance: float  # of being so near their sum, and so far from each. 1 if it tells nothing.
 
 
@@ -71,7 +80,8 @@ def _compare(value: float, parts: np.ndarray) -> _Cell:
         if not doubles:
             chance = min(1.0, (2 * miss + step) / abs(value) * largest / abs(value))
     is_mean = abs(value - parts.mean()) <= _slack(value, parts[:1])
-    return _Cell(is_sum, is_mean, parts.min() <= value <= parts.max(), chance)
+    is_within = parts.min() <= value <= parts.max()
+    return _Cell(is_sum, is_mean, is_within, abs(value) > _FAR * largest, chance)
 
 
 class Row:
@@ -115,16 +125,31 @@ def _hold_sums(cells: list[_Cell]) -> bool:
     return stands_out or (bool(cells) and all(cell.is_sum for cell in cells))
 
 
+def _hold_means(cells: list[_Cell]) -> bool:
+    return bool(cells) and all(cell.is_mean for cell in cells)
+
+
 def _judge(row: Row, rows: slice) -> bool | None:
     """True if the row surely sums up these rows, None if it may, and otherwise False."""
     if row.is_labelled(_AVERAGE):
-        cells = list(row.against(rows))
-        return bool(cells) and all(cell.is_mean for cell in cells) and row.has_only_new_words()
+        return _hold_means(list(row.against(rows))) and row.has_only_new_words()
     if row.is_labelled():
-        cells = list(row.against(rows))
-        if _hold_sums(cells):
+        return _judge_labelled(row, list(row.against(rows)))
+    return _judge_unlabelled(row, rows)
+
+
+def _judge_labelled(row: Row, cells: list[_Cell]) -> bool | None:
+    """A pivot table's totals may be means, and those of an extract cover rows that it lacks."""
+    if _hold_sums(cells):
+        return True
+    if row.is_labelled(_BARE_LABEL) and row.has_only_new_words():
+        are_far = 2 * sum(cell.is_far for cell in cells) > len(cells)
+        if are_far or _hold_means(cells):
             return True
-        return None if 2 * sum(cell.is_within for cell in cells) < len(cells) else False
+    return None if 2 * sum(cell.is_within for cell in cells) < len(cells) else False
+
+
+def _judge_unlabelled(row: Row, rows: slice) -> bool | None:
     if not row.has_only_new_words():
         return False
     cells = []
@@ -140,7 +165,7 @@ def _judge(row: Row, rows: slice) -> bool | None:
 
 
 def find_totals(columns: Sequence[Column], bare: np.ndarray) -> Totals | None:
-    """The last row with numbers, or one above that only averages follow; or a labelled first."""
+    """The last row with numbers, or one that only labelled rows follow; or a labelled first."""
     filled = np.flatnonzero(~bare).tolist()
     found = None
     for index in reversed(filled[1:][-_MOST_FOOTER_ROWS:]):
@@ -150,7 +175,8 @@ def find_totals(columns: Sequence[Column], bare: np.ndarray) -> Totals | None:
         verdict = _judge(row, slice(index))
         if verdict or (verdict is None and found is None):
             found = Totals(index, slice(index), is_sure=bool(verdict))
-        if not row.is_labelled(_AVERAGE) and not (verdict and row.is_labelled()):
+        is_total = row.is_labelled() and (verdict or row.has_only_new_words())
+        if not (is_total or row.is_labelled(_AVERAGE) or row.is_labelled(_STATISTIC)):
             break
     if found is None and len(filled) > _LEAST_SUMMED:
         first, below = Row(columns, filled[0]), slice(filled[0] + 1, None)

@@ -6,6 +6,7 @@ import json
 import re
 import shlex
 import unicodedata
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -65,6 +66,8 @@ KINDS = {
     "numeric": [
         ["1", "2.5", "NA", "None"],
         ["020", "060", "020"],
+        ["20240131", "20240231"],
+        ["19500000", "20100000"],
         ["True", "FALSE", "true"],
         ["1", "2", "oops", "4"],
         ["1248 CC", "1498 CC", "1248 CC", "1248 CC"],
@@ -117,6 +120,7 @@ KINDS = {
             ]
         ),
     ],
+    "dates as numbers": [["20240131", "20240201", "", "19991231"]],
     "empty": [["", "NA", "?"], ["None", "NA ", ""]],
 }
 
@@ -149,6 +153,8 @@ def test_kinds(kind, cells):
         "Order Number",
         "id_client",
         "N°",
+        "Subject",
+        "SKU",
     ],
 )
 def test_identifiers(name):
@@ -363,6 +369,17 @@ def test_a_doubtful_mark_is_asked_about_and_both_answers_work(cell, separator):
         assert column(cells, flag, mark, separator=separator).numbers(0)[-1] == value
 
 
+@pytest.mark.parametrize("separator", ["\t", ","])
+def test_a_point_beside_whole_hundreds_is_asked_about(separator):
+    cells = ["960", "1.700", "1.245"]
+    with pytest.raises(ValueError, match=r"'1\.700' could be a fraction or thousands"):
+        column(cells, separator=separator).numbers(0)
+    table = column(cells, "--thousands", ".", separator=separator)
+    assert_array_equal(table.numbers(0), [960, 1700, 1245])
+    table = column(["2", "1.700", "1.245"], separator=separator)
+    assert_array_equal(table.numbers(0), [2, 1.7, 1.245])
+
+
 def test_text_in_a_workbook_does_not_change_its_numbers():
     frame = pd.DataFrame({"x": [1.234, 2.345, 3.456], "y": ["1,5", "2,5", "1.000,5"]})
     frame["z"] = ["1,5", "2,5", 1.234]
@@ -463,6 +480,11 @@ id,region,units,price,sales
         ",,,,150.3",
         ",Yhteensä,68,9.7,150.3",
         "Total,,68,9.7,150.3\n,,,,\nAverage,,17,2.43,37.6\nSource: our books",
+        "Average,,17,2.43,37.6\nTotal,,68,9.7,150.3",
+        "Mean,,17,2.43,37.6\nSD,,10.4,0.51,16.0\nMax,,31,3.1,58.9",
+        "Subtotal,,68,9.7,150.3\nTotal,,68,9.7,150.3",
+        "Grand Total,,17,2.425,37.575",
+        "Total,,90,,200.5",
     ],
 )
 def test_a_row_of_totals_is_left_out(footer):
@@ -496,6 +518,7 @@ def test_totals_in_other_places_and_forms():
         SALES + "5,north,68,9.7,150.3\n",
         SALES + "5,Total,20,2.0,40.0\n",
         SALES + "5,east,68,20.0,1360.0\n",
+        SALES + "5,SD,9,2.0,18.0\n6,Max,17,2.4,40.8\n",
     ],
 )
 def test_a_last_observation_stays(content):
@@ -504,7 +527,7 @@ def test_a_last_observation_stays(content):
 
 
 @pytest.mark.parametrize(
-    "content", ["x,y\n100,1\n200,2\n300,3\n400,4\n1000,10\n", SALES + "5,Total,90,,200.5\n"]
+    "content", ["x,y\n100,1\n200,2\n300,3\n400,4\n1000,10\n", SALES + "5,Total Wine,90,,200.5\n"]
 )
 def test_a_row_that_may_be_totals_stays_with_a_warning(content):
     with pytest.warns(UserWarning, match="is taken as data"):
@@ -564,6 +587,14 @@ def test_a_level_named_total_is_no_subtotal():
             2,
         ),
         ("Source,WDI\n\nland,code,1960,1961\nChad,TD,5,6\n", ["land", "code", "1960", "1961"], 1),
+        ("Flats, 2020\n\n91,2;3;329\n46,7;6;1622\n", ["column1", "column2", "column3"], 2),
+        ("Flats, 2020\n\n0\t6\t52,85\n1\t0\t70,66\n", ["column1", "column2", "column3"], 2),
+        (
+            "Run 3\nfloor area;y;town\n4,5;4,2;Route 66\n1,2;6,4;New Bern\n",
+            ["floor area", "y", "town"],
+            2,
+        ),
+        ("Flats\n3 yes 10.5\n7 no 70.2\n", ["column1", "column2", "column3"], 2),
         ("Ann,1950,1951\nBob,1960,1990\n", ["column1", "column2", "column3"], 2),
         ("Runs,3\nSpeed,20\nHeat,5\n\na,b,c\n1,2,3\n4,5,7\n2,2,1\n3,1,1\n", ["a", "b", "c"], 4),
     ],
@@ -596,6 +627,24 @@ def test_a_workbook_with_a_cover_names_its_other_sheets():
     with pytest.raises(ValueError, match="--sheet: 'Data'"):
         opened("t.xlsx")
     assert_is_shops(opened("t.xlsx", "--sheet", "Data"))
+
+
+def test_a_sheet_may_be_named_beside_a_validation_file_of_text(capsys):
+    SHOPS.to_excel("t.xlsx", sheet_name="Data", index=False)
+    SHOPS.to_csv("v.csv", index=False)
+    report = fitted(
+        capsys, "t.xlsx", "--features", "town", "--sheet", "Data", "--validation", "v.csv"
+    )
+    assert report["validation"]["r2"] == pytest.approx(report["r2"])
+    with pytest.raises(ValueError, match="--sheet is for workbooks"):
+        opened("v.csv", "--sheet", "Data")
+
+
+def test_spaces_in_aligned_text_must_be_quoted():
+    content = "town x y\nOslo 1 2\nRiga 2 2\nNew Bern 3 5\nNew Bern 4 4\n"
+    with pytest.raises(ValueError, match="quote text that holds spaces"):
+        read(content)
+    assert read(content.replace("New Bern", '"New Bern"')).names == ["town", "x", "y"]
 
 
 def test_an_unusual_separator_must_be_named():
@@ -634,13 +683,25 @@ def test_a_second_table_is_named_by_its_line(names, between, upper, lower):
 # Kinds of file
 
 
-@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zip", "tar.gz", "GZ"])
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zip", "GZ"])
 def test_compressed_files(suffix):
     SHOPS.to_csv(f"t.csv.{suffix}", index=False, sep=";", decimal=",", encoding="cp1252")
     assert_is_shops(opened(f"t.csv.{suffix}", "--encoding", "cp1252"))
 
 
-@pytest.mark.parametrize("name", ["t.gz", "t.bz2", "t.xz", "t.zip", "t.tar", "t.xls", "t.xlsx"])
+def test_a_zip_holds_one_table():
+    with zipfile.ZipFile("t.zip", "w") as archive:
+        archive.mkdir("shops")
+        archive.writestr("shops/t.csv", SHOPS_CSV)
+        archive.writestr("__MACOSX/shops/._t.csv", b"\0\5")
+    assert_is_shops(opened("t.zip"))
+    with zipfile.ZipFile("t.zip", "a") as archive:
+        archive.writestr("other.csv", SALES)
+    with pytest.raises(ValueError, match="it holds 2 files"):
+        opened("t.zip")
+
+
+@pytest.mark.parametrize("name", ["t.gz", "t.bz2", "t.xz", "t.zip", "t.xls", "t.xlsx"])
 @pytest.mark.parametrize(
     "content",
     [b"", SALES.encode(), gzip.compress(SALES.encode())[:-20]],

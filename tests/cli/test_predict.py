@@ -234,3 +234,10 @@ def test_many_rows_are_written_in_order(commands, kept):
     written = pd.read_csv(io.StringIO(output.out))
     assert written.x.tolist() == x.tolist()
     assert_allclose(written.prediction, x, atol=1e-6)
+
+
+def test_a_date_kept_from_a_workbook_gains_no_time(commands, kept):
+    when = [pd.Timestamp("2024-01-31"), pd.Timestamp("2024-02-01 09:30")]
+    pd.DataFrame({"when": when, "x": [1, 2]}).to_excel("new.xlsx", index=False)
+    written = pd.read_csv(io.StringIO(commands.predict("new.xlsx", "--keep", "when").out))
+    assert written.when.tolist() == ["2024-01-31", "2024-02-01 09:30:00"]

@@ -13,7 +13,7 @@ import fastgd
 from fastgd._cli import main
 from fastgd._options import OPTIONS
 from tests.categories.one_hot import one_hot
-from tests.cli.sales import FEATURES, fitted_values, sales
+from tests.cli.sales import FEATURES, fitted_values, sales, saved
 
 SALES, HELD_OUT = sales(), sales(30, seed=1)
 
@@ -229,3 +229,33 @@ def test_the_ways_around_a_bad_cell_work(commands, way):
     table.loc[4, "the zone"] = "oops"
     advice = re.findall(r"use (--\w+ '[^']*')", commands.error(table))[way - 1]
     assert commands.json(table, *shlex.split(advice))["n_rows"] == 60
+
+
+def written_as(x, y="{}", scale=1):
+    rows = (f"{x.format(k * scale)},{y.format(k * k % 47)}\n" for k in range(20, 40))
+    return "x,y\n" + "".join(rows)
+
+
+@pytest.mark.parametrize(
+    ("training", "validation", "message"),
+    [
+        (written_as("{} kg"), written_as("{} lb"), "'x': its unit is 'lb', but .* 'kg'"),
+        (written_as("{}", "${}"), written_as("{}", "£{}"), "'y': its unit is '£'"),
+        (written_as("{}%"), written_as("{}"), "'x': only one of the two files has percent signs"),
+        (written_as("{}"), written_as("{}%"), "'x': only one of the two files has percent signs"),
+    ],
+    ids=["units", "currencies", "percent in training", "percent in validation"],
+)
+def test_validation_rows_in_another_unit(commands, training, validation, message):
+    assert re.search(message, commands.error(training, "--validation", saved(validation, "v.csv")))
+
+
+@pytest.mark.parametrize(("x", "scale"), [("{} kg", 1), ("{}%", 0.01)])
+def test_validation_rows_may_lack_the_unit(commands, x, scale):
+    plain = saved(written_as("{}", scale=scale), "v.csv")
+    report = commands.json(written_as(x), "--validation", plain)
+    assert report["validation"]["rmse"] == pytest.approx(report["rmse"])
+
+
+def test_the_report_says_how_percentages_are_read(commands):
+    assert "Percentages     x: read as fractions" in commands.fit(written_as("{}%")).out

@@ -201,3 +201,23 @@ def test_resume_a_run_on_an_array(commands):
 def test_resume_keeps_its_columns(commands, flags, message):
     commands.fit(SALES, "--save", "m.npz")
     assert message in commands.error(SALES, "--resume", "m.npz", *flags.split())
+
+
+@pytest.mark.parametrize("keys", [["region"], ["area"], ["id", "zone"]])
+def test_a_named_index_in_parquet_is_among_the_columns(commands, keys):
+    table = sales()
+    table.set_index(keys).to_parquet("t.parquet")
+    report = commands.json("t.parquet")
+    features = sorted(FEATURES, key=keys.__contains__)
+    assert_fits(report, table[features], table.price)
+    assert commands.json("t.parquet", "--target", table.shape[1] - len(keys)) == report
+
+
+def test_dates_as_numbers_are_left_out_unless_named(commands):
+    table = sales()
+    table["sold"] = table.sold.str.replace("-", "").astype(int)
+    report = commands.json(table)
+    assert report["left_out"]["columns"]["sold"] == "dates as numbers"
+    assert_fits(report, table[FEATURES], table.price)
+    report = commands.json(table, "--features", "sold")
+    assert report["coef"] == {"sold": pytest.approx(np.polyfit(table.sold, table.price, 1)[0])}
