@@ -1,6 +1,5 @@
 """Delimited text into a `Table`, with each row known by its line."""
 
-import argparse
 import io
 import itertools
 import re
@@ -12,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from fastgd._cli.column import rows_holding, untyped_columns
-from fastgd._cli.layout import Layout, count_numbers
+from fastgd._cli.head import count_numbers
+from fastgd._cli.layout import Layout
 from fastgd._cli.numerals import GAPS
 from fastgd._cli.table import Table, words_alone
 
@@ -66,7 +66,7 @@ def read_head(text: Text, header_line: int | None) -> list[str]:
     return [first.removeprefix(_BYTE_ORDER_MARK), *rest]
 
 
-def read_text(source: str, text: Text, layout: Layout, flags: argparse.Namespace) -> Table:
+def read_text(source: str, text: Text, layout: Layout) -> Table:
     frame = _parse(text, layout)
     lines = frame.index
     for j in range(layout.width, frame.shape[1]):
@@ -82,7 +82,7 @@ def read_text(source: str, text: Text, layout: Layout, flags: argparse.Namespace
         return cells[list(dict.fromkeys(columns))].set_axis(lines)
 
     rows = _without_blank_lines(frame, text, layout)
-    return Table(source, rows, layout.names, flags, layout.marks, as_text=as_text)
+    return Table(source, rows, layout.names, layout.marks, as_text=as_text)
 
 
 def _read_csv(
@@ -191,7 +191,7 @@ def _wrong_width(line: int, how: str, text: Text, layout: Layout) -> ValueError:
     cells = [cell.strip(' "\n') for cell in text.lines({line}).get(line, "").split(separator)]
     if layout.has_numbers and not count_numbers(cells):
         return ValueError(words_alone(f"line {line}"))
-    cure = "Write NA in each gap"
+    cure = "Write NA in each gap, and quote text that holds spaces"
     if how == "more":
         cure = "Remove what stands beside the table, or quote text that holds the separator"
     return ValueError(

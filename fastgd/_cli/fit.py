@@ -1,6 +1,7 @@
 """`fastgd fit`."""
 
 import argparse
+import shlex
 import sys
 from typing import Any
 
@@ -12,8 +13,11 @@ from fastgd._cli.reader import read_table
 from fastgd._cli.report import Inputs, Report, runs_of
 from fastgd._cli.roles import Roles, choose_columns, columns_named
 from fastgd._cli.rows import Levels, Rows, complete_rows, levels_of
+from fastgd._cli.table import CellError, Table
 from fastgd._cli.wording import speaking_in_flags, tell
 from fastgd._multi_result import Fitted
+
+_OTHER_SCALE = 10  # halfway, in ratio, from fractions to percentages
 
 
 def _read_inputs(flags: argparse.Namespace, resume: Fitted | None) -> Inputs:
@@ -23,12 +27,27 @@ def _read_inputs(flags: argparse.Namespace, resume: Fitted | None) -> Inputs:
     names = fitted_names or [table.names[j] for j in roles.features]
     targets = [table.names[j] for j in roles.targets]
     known = levels_of(resume._encoding) if resume else {}
-    rows = complete_rows(table, roles, names, targets, known)
+    try:
+        rows = complete_rows(table, roles, names, targets, known)
+    except CellError as error:
+        if resume or error.column not in roles.features:
+            raise
+        raise ValueError(f"{error}{_way_around(table, error.column, roles, flags)}") from error
     held_out = None
     if flags.validation:
         weight = None if roles.weight is None else table.names[roles.weight]
         held_out = _held_out_rows(flags, rows, weight, known or rows.levels())
     return Inputs(rows, left_out, held_out)
+
+
+def _way_around(table: Table, j: int, roles: Roles, flags: argparse.Namespace) -> str:
+    """Advice on doing without a feature's numbers."""
+    name = shlex.quote(table.names[j])
+    as_labels = f"; or, if its values are labels, use --categories {name}"
+    if len(roles.features) == 1:
+        return as_labels
+    without = "drop it from --features" if flags.features else f"use --exclude {name}"
+    return f"; or {without}{as_labels}"
 
 
 def _held_out_rows(
@@ -43,7 +62,31 @@ def _held_out_rows(
         targets=columns_named(table, targets),
         weight=table.find(weight) if weight and table.named(weight) else None,
     )
-    return complete_rows(table, roles, names, targets, known)
+    held_out = complete_rows(table, roles, names, targets, known)
+    _refuse_other_units(table.source, rows, held_out)
+    return held_out
+
+
+def _refuse_other_units(source: str, rows: Rows, held_out: Rows) -> None:
+    """Plain numbers are taken to be in the other file's unit, as a workbook stores them so."""
+    for name in {**rows.units, **held_out.units}:
+        units = rows.units.get(name), held_out.units.get(name)
+        if all(units) and units[0] != units[1]:
+            raise ValueError(
+                f"{source}, column {name!r}: its unit is {units[1]!r}, but that of the training "
+                f"rows is {units[0]!r}. Write them alike"
+            )
+        if set(units) == {"%", None}:
+            signed, plain = (rows, held_out) if units[0] else (held_out, rows)
+            if _largest(plain, name) > _OTHER_SCALE * _largest(signed, name) > 0:
+                raise ValueError(
+                    f"{source}, column {name!r}: only one of the two files has percent signs, and "
+                    "12% is read as 0.12. Write them in both, or in neither"
+                )
+
+
+def _largest(rows: Rows, name: str) -> float:
+    return float((rows.X if name in rows.X else rows.y)[name].abs().max())
 
 
 def _fit(inputs: Inputs, options: dict[str, Any]) -> Fitted:
