@@ -189,7 +189,8 @@ def can_factor(data: Shape) -> bool:
 
 def factors_by_columns(data: Shape) -> bool:
     """Whether to factor the Gram matrix of the columns, or else that of the rows."""
-    if data.is_sparse and data.d**2 <= MAX_FACTOR_CELLS:
+    is_as_if_dense = data.has_codes and data.n <= _FEW_ROWS
+    if data.is_sparse and not is_as_if_dense and data.d**2 <= MAX_FACTOR_CELLS:
         return _NEARLY_SQUARE * data.n > data.d  # that of the columns needs no zeros filled in
     return data.n > data.d
 

@@ -14,10 +14,9 @@ from fastgd._cli.report import Inputs, Report, runs_of
 from fastgd._cli.roles import Roles, choose_columns, columns_named
 from fastgd._cli.rows import Levels, Rows, complete_rows, levels_of
 from fastgd._cli.table import CellError, Table
+from fastgd._cli.units import save_with_measures
 from fastgd._cli.wording import speaking_in_flags, tell
 from fastgd._multi_result import Fitted
-
-_OTHER_SCALE = 10  # halfway, in ratio, from fractions to percentages
 
 
 def _read_inputs(flags: argparse.Namespace, resume: Fitted | None) -> Inputs:
@@ -28,7 +27,7 @@ def _read_inputs(flags: argparse.Namespace, resume: Fitted | None) -> Inputs:
     targets = [table.names[j] for j in roles.targets]
     known = levels_of(resume._encoding) if resume else {}
     try:
-        rows = complete_rows(table, roles, names, targets, known)
+        rows = complete_rows(table, roles, names, targets, known, fitted={})
     except CellError as error:
         if resume or error.column not in roles.features:
             raise
@@ -62,31 +61,7 @@ def _held_out_rows(
         targets=columns_named(table, targets),
         weight=table.find(weight) if weight and table.named(weight) else None,
     )
-    held_out = complete_rows(table, roles, names, targets, known)
-    _refuse_other_units(table.source, rows, held_out)
-    return held_out
-
-
-def _refuse_other_units(source: str, rows: Rows, held_out: Rows) -> None:
-    """Plain numbers are taken to be in the other file's unit, as a workbook stores them so."""
-    for name in {**rows.units, **held_out.units}:
-        units = rows.units.get(name), held_out.units.get(name)
-        if all(units) and units[0] != units[1]:
-            raise ValueError(
-                f"{source}, column {name!r}: its unit is {units[1]!r}, but that of the training "
-                f"rows is {units[0]!r}. Write them alike"
-            )
-        if set(units) == {"%", None}:
-            signed, plain = (rows, held_out) if units[0] else (held_out, rows)
-            if _largest(plain, name) > _OTHER_SCALE * _largest(signed, name) > 0:
-                raise ValueError(
-                    f"{source}, column {name!r}: only one of the two files has percent signs, and "
-                    "12% is read as 0.12. Write them in both, or in neither"
-                )
-
-
-def _largest(rows: Rows, name: str) -> float:
-    return float((rows.X if name in rows.X else rows.y)[name].abs().max())
+    return complete_rows(table, roles, names, targets, known, rows.measures)
 
 
 def _fit(inputs: Inputs, options: dict[str, Any]) -> Fitted:
@@ -103,7 +78,7 @@ def _deliver(result: Fitted, inputs: Inputs, flags: argparse.Namespace) -> None:
     report = Report(result, inputs)
     try:
         if flags.save:
-            result.save(flags.save)
+            save_with_measures(result, inputs.rows.measures, flags.save)
         report.add_inference()
     finally:
         print(report.notes(), file=sys.stderr if flags.json else sys.stdout)

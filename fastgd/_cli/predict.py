@@ -11,8 +11,9 @@ from fastgd._cli.kept import with_kept_columns
 from fastgd._cli.outputs import check_output
 from fastgd._cli.reader import read_table
 from fastgd._cli.roles import columns_named
-from fastgd._cli.rows import Losses, as_frame, levels_of, read_cells
+from fastgd._cli.rows import Losses, as_frame, checked_measures, levels_of, read_cells
 from fastgd._cli.table import Table
+from fastgd._cli.units import Measures, saved_measures
 from fastgd._cli.wording import tell
 from fastgd._cli.writer import writer_for
 from fastgd._data.encoding import Encoding
@@ -67,10 +68,13 @@ def _headings(model: Fitted) -> list[str]:
     return [f"prediction[{name}]" for name in names]
 
 
-def _predictions(model: Fitted, table: Table, used: list[int]) -> pd.DataFrame:
+def _predictions(
+    model: Fitted, table: Table, used: list[int], fitted_measures: Measures
+) -> pd.DataFrame:
     """NaN for a row that the model cannot take."""
     encoding = model._encoding
     columns, is_usable, losses = read_cells(table, used, levels_of(encoding))
+    checked_measures(table, used, columns, fitted_measures)
     headings = _headings(model)
     fitted = np.full((len(is_usable), len(headings)), np.nan)
     if is_usable.any():
@@ -101,5 +105,5 @@ def run(flags: argparse.Namespace) -> None:
     table = read_table(flags.file, flags)
     kept = list(dict.fromkeys(map(table.find, flags.keep or ())))
     used = _model_columns(table, model._encoding, flags.features)
-    predictions = _predictions(model, table, used)
+    predictions = _predictions(model, table, used, saved_measures(flags.model))
     writer.write(with_kept_columns(table, kept, predictions, writer.has_types))

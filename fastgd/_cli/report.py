@@ -108,7 +108,8 @@ class Report:
         yield plural("Target", rows.y.shape[1]), ", ".join(rows.y.columns)
         for category in self._result._encoding.categories:
             yield "Category", self._about(category)
-        if fractions := [name for name, unit in rows.units.items() if unit == "%"]:
+        names = [*rows.X.columns, *rows.y.columns]
+        if fractions := [names[place] for place, each in rows.measures.items() if each.unit == "%"]:
             yield "Percentages", f"{', '.join(fractions)}: read as fractions, so 12% is 0.12"
         if left_out:
             columns = ", ".join(f"{name} ({reason})" for name, reason in left_out.items())

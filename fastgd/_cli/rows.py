@@ -9,6 +9,7 @@ import pandas as pd
 from fastgd._cli.known_levels import match_levels
 from fastgd._cli.roles import Roles
 from fastgd._cli.table import Table
+from fastgd._cli.units import Measures, measure_of, refuse_other_unit
 from fastgd._cli.wording import listed
 from fastgd._data.convert import QUOTED_CHARACTERS
 from fastgd._data.encoding import Encoding, Level
@@ -53,7 +54,7 @@ class Rows(NamedTuple):
     y: pd.DataFrame  # a column for each target
     weight: np.ndarray | None
     losses: Losses
-    units: dict[str, str]  # of the numeric features and targets that have one
+    measures: Measures
 
     def levels(self) -> Levels:
         """Those that a fit to these rows will know."""
@@ -108,7 +109,12 @@ def as_frame(names: Sequence[Any], columns: Sequence[Any], chosen: np.ndarray) -
 
 
 def complete_rows(
-    table: Table, roles: Roles, names: Sequence[str], targets: Sequence[str], known: Levels
+    table: Table,
+    roles: Roles,
+    names: Sequence[str],
+    targets: Sequence[str],
+    known: Levels,
+    fitted: Measures,
 ) -> Rows:
     """The columns take these names, whatever their letter case in this table."""
     weights = [] if roles.weight is None else [roles.weight]
@@ -121,12 +127,21 @@ def complete_rows(
         weight = _checked_weights(table, columns.pop(), is_usable)
     X = as_frame(names, columns[: len(names)], is_usable)
     y = as_frame(targets, columns[len(names) :], is_usable)
-    units = {
-        name: table.unit(j)
-        for name, j, cells in zip([*names, *targets], used, columns, strict=False)
-        if isinstance(cells, np.ndarray) and table.unit(j)
-    }
-    return Rows(X, y, weight, losses, units)
+    return Rows(X, y, weight, losses, checked_measures(table, used, columns, fitted))
+
+
+def checked_measures(
+    table: Table, used: list[int], columns: list[Any], fitted: Measures
+) -> Measures:
+    """Of the numeric ones among these `columns`, which must be in the units that were `fitted`."""
+    measures = {}
+    for place, (j, cells) in enumerate(zip(used, columns, strict=False)):
+        if isinstance(cells, np.ndarray):
+            measures[place] = found = measure_of(table.unit(j), cells)
+            if place in fitted:
+                column = f"{table.source}, column {table.names[j]!r}"
+                refuse_other_unit(column, found, fitted[place])
+    return measures
 
 
 def _checked_weights(table: Table, weights: np.ndarray, is_usable: np.ndarray) -> np.ndarray:

@@ -241,3 +241,30 @@ def test_a_date_kept_from_a_workbook_gains_no_time(commands, kept):
     pd.DataFrame({"when": when, "x": [1, 2]}).to_excel("new.xlsx", index=False)
     written = pd.read_csv(io.StringIO(commands.predict("new.xlsx", "--keep", "when").out))
     assert written.when.tolist() == ["2024-01-31", "2024-02-01 09:30:00"]
+
+
+def in_units(spelling, scale=1):
+    x = np.arange(10, 40)
+    return pd.DataFrame({"x": [spelling.format(value * scale) for value in x], "y": 2 * x, "z": -x})
+
+
+@pytest.mark.parametrize("targets", [["--target", "y"], ["--target", "y", "--target", "z"]])
+@pytest.mark.parametrize(
+    ("fitted", "new", "message"),
+    [
+        ("{} kg", "{} lb", "its unit is 'lb', but that of the training rows is 'kg'"),
+        ("{}%", "{}", "only one of the two files has percent signs"),
+        ("{}", "{}%", "only one of the two files has percent signs"),
+    ],
+)
+def test_a_model_remembers_its_units(commands, targets, fitted, new, message):
+    commands.fit(in_units(fitted), "--features", "x", *targets, "--save", "m.npz")
+    assert f"new.csv, column 'x': {message}" in commands.predict(in_units(new)[:1], status=1).err
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new", "scale"), [("{} kg", "{} kg", 1), ("{} kg", "{}", 1), ("{}%", "{}", 0.01)]
+)
+def test_new_rows_may_lack_the_unit(commands, fitted, new, scale):
+    commands.fit(in_units(fitted), "--features", "x", "--target", "y", "--save", "m.npz")
+    assert_allclose(commands.predictions(in_units(new, scale)), in_units(new).y)
