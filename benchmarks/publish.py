@@ -60,7 +60,7 @@ def headline(tables: Tables) -> str:
         *map(spanning, ["medium", "large"]),
         [f"Shortcut `gram`: {steps}", "A lean NumPy loop", against("NumPy", "gram")],
         [f"Shortcut `spectral`: {steps}", "A lean NumPy loop", against("NumPy", "spectral")],
-        *map(spanning, ["seeds", "untuned", "targets"]),
+        *map(spanning, ["seeds", "untuned", "targets", "categories"]),
     ]
     return markdown(lines)
 
