@@ -254,7 +254,8 @@ def test_standard_errors_by_elimination(variant, fit_intercept, robust, eliminat
     assert result.rank == len(right) - len(null) - fit_intercept
     np.testing.assert_array_equal(found.stderr.notna(), is_unique)
 
-    kept = np.delete(np.arange(len(right)), scipy.linalg.qr(null, pivoting=True)[2][: len(null)])
+    dependent = scipy.linalg.qr(null, pivoting=True)[2][: len(null)] if len(null) else []
+    kept = np.delete(np.arange(len(right)), dependent)
     model = sm.WLS(y, (design / lengths)[:, kept], weight)
     expected = model.fit(cov_type="HC1" if robust else "nonrobust").bse / lengths[kept]
     stderr = found.stderr.to_numpy()[kept]
