@@ -10,10 +10,11 @@ from fastgd import _options
 from fastgd._checks import positive
 from fastgd._cost_model import step_seconds
 from fastgd._data import as_data
+from fastgd._inputs import new_encoding
 from fastgd._kernels.optimizers import GradientDescent, Recurrence
 from fastgd._objective.spectrum import modes_seconds
 from fastgd._objective.stability import log_shrinkage, mean_square_limit, noise_share
-from fastgd._plan import new_encoding, objective_of, optimizer_of
+from fastgd._plan import objective_of, optimizer_of
 
 _OF_COST = "loss", "l2", "fit_intercept", "standardize", "sample_weight", "categories"
 _ACCEPTED = *_OF_COST, "optimizer", "momentum", "batch_size", "n_threads"

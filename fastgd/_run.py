@@ -95,9 +95,9 @@ class Run:
         A schedule is not kept: `learning_rate` is then None.
         """
         options = defining_options(self._settings) | {"engine": self.engine}
-        start = np.append(self.history.intercept[0], self.history.coef[0])
+        start = weights_of(self, 0)
         if start.any():
-            options["init"] = tuple(start[0 if self._settings.fit_intercept else 1 :].tolist())
+            options["init"] = tuple(start.tolist())
         if self._encoding.categories:
             options["categories"] = self._encoding.as_option()
         return types.MappingProxyType(options)

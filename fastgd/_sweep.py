@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from fastgd._data import has_several_columns
+from fastgd._inputs import checked_inputs
 from fastgd._kernels.threads import usable_threads
-from fastgd._plan import checked_inputs
 from fastgd._progress import Progress
 from fastgd._result import Result
 from fastgd._status import DivergenceError, Status

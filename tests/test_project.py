@@ -27,6 +27,7 @@ LAYERS = [
     "_driver",
     "_diagnostics",
     "_plan _trend",
+    "_inputs",
     "_result",
     "_storage _summary _inference",
     "_run _inverses",

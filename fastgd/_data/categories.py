@@ -20,7 +20,7 @@ from fastgd._data.encoding import Category, Encoding, NewEncoding
 from fastgd._data.factorized import factorized, holds_text, is_categorical_type, may_be_text
 from fastgd._data.levels import UsedLevels
 from fastgd._data.precision import Precision
-from fastgd._data.tables import Numbers, as_columns, check_width, is_sparse
+from fastgd._data.tables import Numbers, as_columns, check_width, in_two_dimensions, is_sparse
 from fastgd._linalg.vectors import EPS
 
 
@@ -117,9 +117,7 @@ def _columns_of(X: Any, argument: str) -> list[Any]:
         raise TypeError(f"{argument} is a sparse matrix, which can have no categories")
     keeps_mask = instance_of(X, "numpy.ma", "MaskedArray")
     cells = X if keeps_mask else np.asarray(X, object if isinstance(X, list | tuple) else None)
-    if cells.ndim not in (1, 2):
-        raise ValueError(f"{argument} must have 1 or 2 dimensions, but its shape is {cells.shape}")
-    return [cells] if cells.ndim == 1 else list(cells.T)
+    return list(in_two_dimensions(cells, argument).T)
 
 
 def with_new_encoding(X: Any, rule: NewEncoding, labels: Labels) -> tuple[Numbers, Encoding] | None:

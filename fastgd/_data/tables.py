@@ -46,6 +46,13 @@ def check_width(width: int, fitted: int, argument: str) -> None:
         raise ValueError(f"{argument} has {width} columns but the model has {fitted}{hint}")
 
 
+def in_two_dimensions(cells: np.ndarray, argument: str) -> np.ndarray:
+    """A vector is one column."""
+    if cells.ndim not in (1, 2):
+        raise ValueError(f"{argument} must have 1 or 2 dimensions, but its shape is {cells.shape}")
+    return cells[:, None] if cells.ndim == 1 else cells
+
+
 def as_table(X: Any, argument: str, keep_sparse: bool = False) -> Numbers:
     """Numbers in two dimensions, without a copy where that is possible.
 
@@ -54,12 +61,7 @@ def as_table(X: Any, argument: str, keep_sparse: bool = False) -> Numbers:
     if not isinstance(X, np.ndarray) and is_frame(X):
         return _from_frame(X, argument, keep_sparse)
     cells = as_array(X, argument)
-    if cells.ndim not in (1, 2):
-        raise ValueError(f"{argument} must have 1 or 2 dimensions, but its shape is {cells.shape}")
-    precision = _precision(X, cells)
-    if cells.ndim == 1:
-        cells = cells[:, None]
-    return Numbers(cells, precision)
+    return Numbers(in_two_dimensions(cells, argument), _precision(X, cells))
 
 
 def as_vector(values: Any, argument: str) -> np.ndarray:

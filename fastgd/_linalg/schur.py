@@ -21,6 +21,7 @@ from fastgd._linalg.vectors import Operator, inner
 
 _NO_PIVOT = 1e-10  # of the constant: so little of it comes from a ridge that rounding outweighs
 _LEVELS_AT_ONCE = 512  # whose products stay in the cache
+_TILES_TO_REPAY = 10  # tiles follow one another, so waking the threads is spread over several
 
 
 class Elimination:
@@ -64,11 +65,13 @@ class Elimination:
             by_level[:, 0] = self._times(left)
         by_level *= np.append(self._inverse_root, self.inverse_scale) / weight
 
+    def _threads_for(self, seconds: float) -> int:
+        return threads.usable_threads(self._n_threads) if thread_pays(seconds) else 1
+
     def _launch(self, twins: Twins, vector: np.ndarray, length: int) -> np.ndarray:
         seconds, out = reading_seconds(self.rows.size), aligned_zeros(1, max(length, 1))[0]
-        count = threads.usable_threads(self._n_threads) if thread_pays(seconds) else 1
         if len(self.rows):
-            threads.launch(twins, count, seconds, self.rows, vector, out)
+            threads.launch(twins, self._threads_for(seconds), seconds, self.rows, vector, out)
         return out[:length]
 
     def _times(self, by_level: np.ndarray) -> np.ndarray:
@@ -81,7 +84,7 @@ class Elimination:
         lower[:size, :size] = gram
         tile = aligned_zeros(padded(size), _LEVELS_AT_ONCE + 1)  # the spare spreads its lines
         seconds = gram_seconds(_LEVELS_AT_ONCE, size)
-        shares = threads.usable_threads(self._n_threads) if thread_pays(10 * seconds) else 1
+        shares = self._threads_for(_TILES_TO_REPAY * seconds)
         for first in range(0, length, _LEVELS_AT_ONCE):
             part = self.rows[:, first : first + _LEVELS_AT_ONCE]
             width = padded(part.shape[1])

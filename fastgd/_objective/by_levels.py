@@ -12,7 +12,7 @@ from fastgd._linalg.factor import Factor, with_ridge
 from fastgd._linalg.gram import factor_gram
 from fastgd._linalg.schur import Elimination, SchurFactor
 from fastgd._linalg.vectors import inner
-from fastgd._objective.factoring import MAX_SPARSE_CONDITION, is_resolved_by_cells
+from fastgd._objective.factoring import MAX_SPARSE_CONDITION, centre_of, is_resolved_by_cells
 from fastgd._objective.remainders import completed
 
 
@@ -41,7 +41,7 @@ def invert_by_levels(data: Data, fit_intercept: bool, ridge: float) -> SchurFact
     scale = np.sqrt(gram.diagonal())
     rest = Factor(np.empty((0, 0)), columns[:0], scale)
     if scale.any():
-        centre = data.column_means() * fit_intercept
+        centre = centre_of(data, fit_intercept)
         rest, is_enough = factor_gram(
             elimination.complement(gram),
             statistics.mean[tabs.columns],

@@ -103,9 +103,8 @@ class LBFGS(SelfTuning):
         model = self._model
         if model is None:
             return self.preconditioner.solve(gradient)
-        step = self._inverse_of(model.hessian).solve(np.append(model.own_gradient(gradient), 0.0))[
-            :-1
-        ]
+        own_gradient = np.append(model.own_gradient(gradient), 0.0)
+        step = self._inverse_of(model.hessian).solve(own_gradient)[:-1]
         return model.whole_step(step, -gradient)
 
     @property

@@ -13,12 +13,13 @@ import numpy as np
 
 from fastgd import _cost_model, _driver
 from fastgd._data.compression import staircase
+from fastgd._inputs import Inputs
 from fastgd._interrupts import holding_interrupts
 from fastgd._kernels.layouts import Source
 from fastgd._kernels.simd import LANES
 from fastgd._objective import Objective
 from fastgd._options import LOSSES, Settings
-from fastgd._plan import Inputs, Plan, Planner
+from fastgd._plan import Plan, Planner
 from fastgd._recording.costs import NEVER, break_even_costs
 from fastgd._result import Result
 from fastgd._solvers.closed_form import ClosedForm

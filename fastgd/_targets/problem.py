@@ -8,19 +8,18 @@ import numpy as np
 from fastgd._data import Targets, as_targets
 from fastgd._data.checks import refuse_missing
 from fastgd._data.convert import Labels, as_array
-from fastgd._multi_result import MultiResult
-from fastgd._options import Settings
-from fastgd._plan import (
+from fastgd._inputs import (
     VALIDATION_ARGUMENTS,
     Inputs,
-    Plan,
-    Planner,
     checked_settings,
     initial_weights,
     new_encoding,
     resumed_encoding,
     validation_pair,
 )
+from fastgd._multi_result import MultiResult
+from fastgd._options import Settings
+from fastgd._plan import Plan, Planner
 from fastgd._prediction import matching_targets
 from fastgd._provenance import Provenance, check_same_inputs
 from fastgd._result import Result
